@@ -1,0 +1,1 @@
+"""Graphs of complex sparse tensors, from ops to kernels. Knows nothing of HTTP."""

@@ -1,0 +1,96 @@
+"""Where arrays live: an array library, its memory, and what is cached there."""
+
+import functools
+import threading
+from collections.abc import Callable
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+import numpy as np
+import psutil
+
+from argand.engine.buffers import BufferPool
+from argand.engine.cache import Cache
+from argand.engine.dtypes import Array, DType, HostArray
+from argand.engine.errors import LimitError
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class Device:
+    """The host. A GPU overrides `xp` and how arrays are made and moved."""
+
+    xp: Any = np
+
+    def __init__(self, memory: int) -> None:
+        self.cache = Cache(0)
+        self.buffers = BufferPool(0)
+        self.reserved = 0
+        self._lock = threading.RLock()
+        self.set_memory(memory)
+
+    def set_memory(self, nbytes: int) -> None:
+        """Set the budget. Caches take a share of it, and give way to reservations."""
+        self.memory = nbytes
+        self.cache.limit = nbytes // 4
+        self.buffers.limit = nbytes // 8
+
+    def reserve(self, nbytes: int, purpose: str) -> None:
+        """Claim part of the budget before allocating it, until `release`."""
+        with self._lock:
+            free = self.memory - self.reserved - nbytes
+            if free < 0:
+                raise LimitError(
+                    f"{purpose} needs {nbytes:,} bytes, but {self.memory - self.reserved:,} of"
+                    f" the memory budget of {self.memory:,} are free"
+                )
+            self.reserved += nbytes
+        if self.cache.nbytes + self.buffers.nbytes > free:
+            self.buffers.shrink(free - self.cache.nbytes)
+            self.cache.shrink(free)
+
+    def release(self, nbytes: int) -> None:
+        with self._lock:
+            self.reserved -= nbytes
+
+    def require(self, nbytes: int, purpose: str) -> None:
+        """Check that a short-lived allocation fits in the budget."""
+        self.reserve(nbytes, purpose)
+        self.release(nbytes)
+
+    def empty(self, size: int, dtype: DType) -> Array:
+        return self.buffers.empty(size, dtype)
+
+    def zeros(self, size: int, dtype: DType) -> Array:
+        array = self.empty(size, dtype)
+        array.view(np.uint8).fill(0)
+        return array
+
+    def copy(self, array: Array, dtype: DType | None = None) -> Array:
+        """A C-ordered copy that nothing else refers to."""
+        copy = self.empty(array.size, dtype or array.dtype).reshape(array.shape)
+        copy[...] = array
+        return copy
+
+    def upload(self, array: HostArray) -> Array:
+        """The host array on this device; not necessarily a copy."""
+        return array
+
+    def download(self, array: Array) -> HostArray:
+        """This device's array on the host; not necessarily a copy."""
+        host: HostArray = array
+        return host
+
+
+HOST = Device(psutil.virtual_memory().total)
+
+
+def plan(make: Callable[Concatenate[Device, P], T]) -> Callable[Concatenate[Device, P], T]:
+    """Cache a function of patterns and indices, which count as equal only if identical."""
+
+    @functools.wraps(make)
+    def cached(device: Device, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        key = (make, *args, *kwargs.items())
+        return device.cache.get(key, lambda: make(device, *args, **kwargs))
+
+    return cached

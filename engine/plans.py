@@ -1,0 +1,198 @@
+"""Index work that depends on patterns alone, written once for NumPy and CuPy."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from argand.engine.device import Device, plan
+from argand.engine.dtypes import index_dtype_for
+from argand.engine.index import ABSENT, Index, inverse, stable_order
+from argand.engine.pattern import Pattern, linearize, make_pattern
+from argand.engine.spec import Shape
+
+SORT_BYTES = 48  # scratch for each entry that is sorted
+
+
+class Coalesced(NamedTuple):
+    """A canonical pattern, and the slot in it of each given entry. No `slots`: its own."""
+
+    pattern: Pattern
+    slots: Index | None
+
+
+@plan
+def has_duplicates(device: Device, pattern: Pattern) -> bool:
+    if pattern.canonical:
+        return False
+    keys, _ = linearize(device, pattern.on(device), pattern.shape)
+    keys.sort()
+    return bool((keys[1:] == keys[:-1]).any())
+
+
+@plan
+def coalesce(device: Device, pattern: Pattern) -> Coalesced:
+    """Sort entries row-major, and give duplicates one slot."""
+    return sort_entries(device, pattern)
+
+
+def sort_entries(device: Device, pattern: Pattern) -> Coalesced:
+    """`coalesce` without the cache, for a pattern that is only a step of another plan."""
+    if pattern.canonical:
+        return Coalesced(pattern, None)
+    device.require(SORT_BYTES * pattern.nnz, f"sorting {pattern.nnz:,} entries")
+    xp, coords = device.xp, pattern.on(device)
+    keys, bound = linearize(device, coords, pattern.shape)
+    if (keys[1:] > keys[:-1]).all():
+        return Coalesced(Pattern(pattern.coords, canonical=True), None)
+    order = stable_order(device, keys, bound)
+    keys = keys.take(order)
+    first = xp.ones(pattern.nnz, bool)
+    first[1:] = keys[1:] != keys[:-1]
+    slots = xp.empty(pattern.nnz, index_dtype_for(pattern.nnz))
+    slots[order] = xp.cumsum(first, dtype=slots.dtype) - 1
+    kept = order.take(xp.flatnonzero(first))
+    result = make_pattern(device, [axis.take(kept) for axis in coords], pattern.shape, True)
+    return Coalesced(result, Index(device, slots, result.nnz, unique=result.nnz == pattern.nnz))
+
+
+@plan
+def same(device: Device, a: Pattern, b: Pattern) -> bool:
+    """Whether two patterns of one shape list the same entries in the same order."""
+    return a.nnz == b.nnz and all(
+        x is y or bool((x.on(device) == y.on(device)).all())
+        for x, y in zip(a.coords[::-1], b.coords[::-1], strict=True)
+    )
+
+
+class Union(NamedTuple):
+    """`slots` places the entries of all the patterns, laid end to end; `parts` of each."""
+
+    pattern: Pattern
+    slots: Index
+    parts: tuple[Index, ...]
+
+
+@plan
+def union(device: Device, patterns: tuple[Pattern, ...]) -> Union:
+    xp, total = device.xp, sum(pattern.nnz for pattern in patterns)
+    device.require(SORT_BYTES * total, f"merging {total:,} entries")
+    coords = [xp.concatenate(axis) for axis in zip(*(p.on(device) for p in patterns), strict=True)]
+    merged, slots = sort_entries(device, make_pattern(device, coords, patterns[0].shape, False))
+    slots = slots or Index(device, xp.arange(total), total, unique=True)
+    # Reusing an equal pattern lets `x = keep(x + step)` find its plans again.
+    merged = next((p for p in patterns if p.canonical and p.nnz == merged.nnz), merged)
+    parts, start = [], 0
+    for pattern in patterns:
+        part = slots.on(device)[start : start + pattern.nnz]
+        parts.append(Index(device, part, merged.nnz, unique=True))
+        start += pattern.nnz
+    return Union(merged, slots, tuple(parts))
+
+
+class Aligned(NamedTuple):
+    """A pattern, and for each operand the entry found at each of its places. None: the same."""
+
+    pattern: Pattern
+    sources: tuple[Index | None, ...]
+
+
+@plan
+def align_union(device: Device, patterns: tuple[Pattern, ...]) -> Aligned:
+    if all(same(device, patterns[0], other) for other in patterns[1:]):
+        return Aligned(patterns[0], (None,) * len(patterns))
+    merged, _, parts = union(device, patterns)
+    sources = [
+        None if pattern.canonical and pattern.nnz == merged.nnz else inverse(device, part)
+        for pattern, part in zip(patterns, parts, strict=True)
+    ]
+    return Aligned(merged, tuple(sources))
+
+
+@plan
+def align_intersection(device: Device, a: Pattern, b: Pattern) -> Aligned:
+    if same(device, a, b):
+        return Aligned(a, (None, None))
+    xp = device.xp
+    in_a, in_b = (inverse(device, part).on(device) for part in union(device, (a, b)).parts)
+    shared = xp.flatnonzero((in_a != ABSENT) & (in_b != ABSENT))
+    in_a, in_b = in_a.take(shared), in_b.take(shared)
+    whole = [p.canonical and p.nnz == shared.size for p in (a, b)]
+    sources = tuple(
+        None if is_whole else Index(device, entries, p.nnz, unique=True)
+        for p, entries, is_whole in zip((a, b), (in_a, in_b), whole, strict=True)
+    )
+    if any(whole):
+        return Aligned(a if whole[0] else b, sources)
+    coords = [axis.take(in_a) for axis in a.on(device)]
+    return Aligned(make_pattern(device, coords, a.shape, True), sources)
+
+
+@plan
+def lookup(device: Device, pattern: Pattern, wanted: Pattern) -> Index:
+    """For each entry of `wanted`, the entry of `pattern` at the same place, or ABSENT."""
+    held, asked = union(device, (pattern, wanted)).parts
+    entries = inverse(device, held).on(device).take(asked.on(device))
+    return Index(device, entries, pattern.nnz, unique=True, partial=True)
+
+
+@plan
+def expand(device: Device, pattern: Pattern, block: Shape) -> Pattern:
+    """The pattern in which the leading dense axes, of shape `block`, have become sparse."""
+    xp, count = device.xp, math.prod(block)
+    device.require(16 * (pattern.nnz + 1) * count * len(pattern.shape + block), "the indices")
+    outer = [xp.repeat(axis, count) for axis in pattern.on(device)]
+    inner = [xp.tile(axis.ravel(), pattern.nnz) for axis in xp.indices(block, np.int64)]
+    return make_pattern(device, outer + inner, pattern.shape + block, pattern.canonical)
+
+
+@plan
+def project(device: Device, pattern: Pattern, axes: tuple[int | None, ...]) -> Coalesced:
+    """The pattern of these axes, in this order. None stands for a new axis of length 1."""
+    zeros = Index(device, device.xp.zeros(pattern.nnz if None in axes else 0, np.int32), 1)
+    coords = [zeros if axis is None else pattern.coords[axis] for axis in axes]
+    return sort_entries(device, Pattern(coords, canonical=False))
+
+
+@plan
+def join(
+    device: Device, patterns: tuple[Pattern, ...], axis: int, stacked: bool = False
+) -> Coalesced:
+    """Patterns side by side along `axis`, which is a new one if they are `stacked`."""
+    xp, total = device.xp, sum(pattern.nnz for pattern in patterns)
+    device.require(SORT_BYTES * total, f"joining {total:,} entries")
+    pieces, length = [], 0
+    for pattern in patterns:
+        coords = pattern.on(device)
+        if stacked:
+            coords.insert(axis, xp.full(pattern.nnz, length, np.int32))
+        else:
+            coords[axis] = coords[axis].astype(np.int64) + length
+        length += 1 if stacked else pattern.shape[axis]
+        pieces.append(coords)
+    shape = (*patterns[0].shape[:axis], length, *patterns[0].shape[axis + (not stacked) :])
+    joined = [xp.concatenate(parts) for parts in zip(*pieces, strict=True)]
+    canonical = axis == 0 and all(pattern.canonical for pattern in patterns)
+    return sort_entries(device, make_pattern(device, joined, shape, canonical))
+
+
+class Layers(NamedTuple):
+    """Entries sorted by one axis first. `along` is their coordinate on it, on the host."""
+
+    slots: Index | None
+    along: np.ndarray[tuple[int], np.dtype[np.int64]]
+    pattern: Pattern
+
+
+@plan
+def layers(device: Device, pattern: Pattern, axis: int) -> Layers:
+    others = [other for other in range(len(pattern.shape)) if other != axis]
+    moved, slots = project(device, pattern, (axis, *others))
+    return Layers(slots, device.download(moved.coords[0].on(device)).astype(np.int64), moved)
+
+
+@plan
+def layer(device: Device, moved: Pattern, start: int, stop: int) -> Pattern:
+    """Entries `start` to `stop` of `layers`, without the axis that they share."""
+    coords = [axis[start:stop].copy() for axis in moved.on(device)[1:]]
+    return make_pattern(device, coords, moved.shape[1:], True)

@@ -1,0 +1,1 @@
+"""Scalar functions, written once in real arithmetic for every device."""

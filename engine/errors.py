@@ -11,6 +11,8 @@ class ArgandError(Exception):
     status = 422
     node: str | None = None  # id of the request's node at fault
     step: int | None = None  # position of the graph's step at fault
+    index: int | None = None  # position of the item of `client.map` at fault
+    results: list[object] | None = None  # of `client.map`: each item's result or error
 
 
 class DecodeError(ArgandError):
@@ -18,6 +20,20 @@ class DecodeError(ArgandError):
 
     code = "undecodable"
     status = 400
+
+
+class UnauthorizedError(ArgandError):
+    """The API key is missing or wrong."""
+
+    code = "unauthorized"
+    status = 401
+
+
+class ForbiddenError(ArgandError):
+    """A server without a key was addressed by a name other than loopback's."""
+
+    code = "forbidden"
+    status = 403
 
 
 class UnknownHandleError(ArgandError):
@@ -32,6 +48,16 @@ class LimitError(ArgandError):
 
     code = "too_large"
     status = 413
+
+
+class BudgetError(LimitError):
+    """An allocation of `needed` bytes is `short` bytes past the memory budget."""
+
+    code = "out_of_memory"
+
+    def __init__(self, message: str, needed: int = 0, short: int = 0) -> None:
+        super().__init__(message)
+        self.needed, self.short = needed, short
 
 
 class MediaTypeError(ArgandError):
@@ -58,6 +84,40 @@ class DeviceError(ArgandError):
 
     code = "device_unavailable"
     status = 503
+
+
+class BusyError(ArgandError):
+    """The server has no room for the request now, but may have soon."""
+
+    code = "busy"
+    status = 503
+
+
+class DeadlineError(ArgandError, TimeoutError):
+    """A run or a transfer took longer than is allowed."""
+
+    code = "deadline_exceeded"
+    status = 504
+
+
+class ServerError(ArgandError):
+    """The server failed, or did not answer as Argand does."""
+
+    code = "internal"
+    status = 500
+
+
+class UnreachableError(ArgandError, ConnectionError):
+    """The server can't be reached, or the connection to it broke."""
+
+    code = "unreachable"
+    status = 503
+
+
+class ClosedError(ArgandError):
+    """A client was used after it was closed."""
+
+    code = "closed"
 
 
 def suggestion(name: object, known: Iterable[str]) -> str:

@@ -1,1 +1,35 @@
-"""Argand."""
+"""Forward and backward graphs over complex sparse tensors, in this process or on a server."""
+
+from typing import TYPE_CHECKING
+
+from argand.client import Client as Client
+from argand.client import local as local
+from argand.engine.errors import ArgandError as ArgandError
+from argand.engine.errors import BudgetError as BudgetError
+from argand.engine.errors import BusyError as BusyError
+from argand.engine.errors import ClosedError as ClosedError
+from argand.engine.errors import DeadlineError as DeadlineError
+from argand.engine.errors import DecodeError as DecodeError
+from argand.engine.errors import DeviceError as DeviceError
+from argand.engine.errors import ForbiddenError as ForbiddenError
+from argand.engine.errors import GraphError as GraphError
+from argand.engine.errors import LimitError as LimitError
+from argand.engine.errors import MediaTypeError as MediaTypeError
+from argand.engine.errors import ServerError as ServerError
+from argand.engine.errors import TensorError as TensorError
+from argand.engine.errors import UnauthorizedError as UnauthorizedError
+from argand.engine.errors import UnknownHandleError as UnknownHandleError
+from argand.engine.errors import UnreachableError as UnreachableError
+from argand.engine.errors import suggestion as _suggestion
+from argand.engine.graph import Tensor as Tensor
+from argand.engine.interop import SparseArray as SparseArray
+from argand.ops import *  # noqa: F403
+from argand.tensors import grad as grad
+from argand.tensors import tensor as tensor
+from argand.tracing import Function as Function
+
+if not TYPE_CHECKING:  # where a mistyped name should stay a type error
+
+    def __getattr__(name: str) -> object:
+        public = [known for known in globals() if not known.startswith("_")]
+        raise AttributeError(f"argand has no {name!r}{_suggestion(name, public)}")

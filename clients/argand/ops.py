@@ -1,0 +1,6 @@
+"""Every op of the engine's table under its own name. Editors read `ops.pyi` instead."""
+
+from argand.engine.ops import OPS
+
+__all__ = [name for name in OPS if name != "grad" and not name.startswith("_")]
+globals().update({name: OPS[name] for name in __all__})

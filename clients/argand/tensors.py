@@ -1,0 +1,42 @@
+"""Inputs of a graph, and gradients with respect to them."""
+
+from collections.abc import Sequence
+from typing import Any, overload
+
+from argand.engine.errors import GraphError
+from argand.engine.graph import Tensor, apply, as_tensor
+from argand.engine.interop import to_value
+
+
+def tensor(data: Any) -> Tensor:
+    """A graph input that holds a copy of a SciPy sparse matrix, an array, a list or a scalar.
+
+    CSR stays CSR, COO stays COO, and SciPy's other formats become CSR.
+    """
+    if isinstance(data, Tensor):
+        return data
+    value = to_value(data)
+    return Tensor(value.spec, value)
+
+
+@overload
+def grad(out: Tensor, wrt: Tensor, cotangent: Any = None) -> Tensor: ...
+@overload
+def grad(out: Tensor, wrt: Sequence[Tensor], cotangent: Any = None) -> tuple[Tensor, ...]: ...
+def grad(out: Tensor, wrt: Any, cotangent: Any = None) -> Tensor | tuple[Tensor, ...]:
+    """The gradient of `out` with respect to one tensor, or to each of a sequence in one pass.
+
+    For a real loss L it is ∂L/∂Re z + i·∂L/∂Im z, so `z - step * grad` descends. It has the format,
+    shape, type and pattern of `wrt`. Without `cotangent`, `out` must be a real scalar.
+    """
+    several = isinstance(wrt, list | tuple)
+    targets = wrt if several else [wrt]
+    for target in (out, *targets):
+        if not isinstance(target, Tensor):  # a fresh constant would silently get zeros
+            raise GraphError(
+                f"grad takes tensors of the graph, not a {type(target).__name__};"
+                " wrap the data with ag.tensor, and build `out` from that tensor"
+            )
+    seed = () if cotangent is None else (as_tensor(cotangent),)
+    gradients = tuple(apply("grad", out, target, *seed) for target in targets)
+    return gradients if several else gradients[0]

@@ -79,6 +79,12 @@ class GraphError(ArgandError, ValueError):
     code = "invalid_graph"
 
 
+class FileError(ArgandError):
+    """A file can't be read or written."""
+
+    code = "invalid_file"
+
+
 class DeviceError(ArgandError):
     """The device asked for can't be used."""
 

@@ -1,0 +1,56 @@
+# Each target first installs what it needs into $(VENV), at the versions in constraints.txt.
+
+VENV ?= .venv
+BIN := $(VENV)/bin
+PYTHON ?= $(shell for name in python3 python3.13 python3.12 python3.11; do \
+	$$name -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null \
+	&& echo $$name && break; done)
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+
+.PHONY: serve test lint format bench dist lock clean
+
+serve: $(VENV)/has-argand
+	exec $(BIN)/argand serve $(ARGS)
+
+test: $(VENV)/has-argand $(VENV)/has-group-test
+	$(BIN)/python -m pytest $(ARGS)
+
+lint: $(VENV)/has-argand $(VENV)/has-group-lint
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+
+format: $(VENV)/has-group-lint
+	$(BIN)/ruff check --fix-only
+	$(BIN)/ruff format
+
+bench: $(VENV)/has-argand $(VENV)/has-group-bench
+	$(BIN)/python -m benchmarks.compare $(ARGS)
+
+# Writes an sdist, and a wheel built from it, into dist/.
+dist: $(VENV)/has-group-build
+	$(BIN)/python -m build --no-isolation
+
+# Pins whatever pyproject.toml adds, and keeps the other pins. ARGS=--upgrade renews them all.
+lock: $(VENV)/has-group-lock
+	$(BIN)/uv pip compile pyproject.toml --quiet --all-extras --group all --universal \
+		--python-version 3.11 --fork-strategy fewest --no-annotate \
+		--custom-compile-command "make lock" --output-file constraints.txt $(ARGS)
+
+clean:
+	rm -rf $(VENV) build dist clients/*.egg-info
+
+$(VENV)/has-pip:
+	$(or $(PYTHON),$(error Argand needs Python 3.11 or later; name one with PYTHON=...)) -m venv $(VENV)
+	$(INSTALL) --upgrade pip
+	@touch $@
+
+$(VENV)/has-argand: pyproject.toml constraints.txt | $(VENV)/has-pip
+	$(INSTALL) --build-constraint constraints.txt --editable .
+	@touch $@
+
+$(VENV)/has-group-%: pyproject.toml constraints.txt | $(VENV)/has-pip
+	$(INSTALL) --group $*
+	@touch $@
+
+.NOTPARALLEL:

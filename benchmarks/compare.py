@@ -17,6 +17,7 @@ import argparse
 import importlib
 import importlib.util
 import sys
+import time
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
@@ -75,6 +76,7 @@ def compare(args: argparse.Namespace) -> Report:
     names = ["argand", *args.peers]
     libraries = sorted({"numpy", "scipy", *map(_library, args.peers)})
     versions = {name: importlib.import_module(name).__version__ for name in libraries}
+    start, foreign = time.monotonic(), machine.foreign_cpu_seconds()
     with _server(args) as url:
         workload = Workload(
             args.family, int(args.size), args.dtype, args.format, args.device, args.interface, url
@@ -88,6 +90,7 @@ def compare(args: argparse.Namespace) -> Report:
                 measure_memory(race, workload)
             report.races.append(race)
             print(report.row(race), flush=True)
+    report.foreign_cores = (machine.foreign_cpu_seconds() - foreign) / (time.monotonic() - start)
     print(report.footer())
     if args.json:
         report.write_json(args.json)

@@ -46,6 +46,12 @@ def settle() -> None:
             return
 
 
+def foreign_cpu_seconds() -> float:
+    """A clock of the CPU time used by all but this process and its finished children."""
+    everyone = psutil.cpu_times()
+    return float(everyone.user + everyone.nice + everyone.system - sum(os.times()[:4]))
+
+
 def copy_bandwidth(device: str) -> float:
     """Bytes read plus bytes written per second, at best, in a copy far larger than any cache."""
     if device == "gpu":

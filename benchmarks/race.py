@@ -17,6 +17,7 @@ TURN_SECONDS = 0.05  # a quick contender is called repeatedly for this long in e
 HOPELESS = 3  # a peer this many times slower than the best peer sits out after two rounds
 
 _scales = (1 + n / 2**20 for n in itertools.count(1))  # all distinct in single precision too
+_variants = itertools.count(1)  # no job meets a pattern that an earlier job has seen
 
 
 @dataclass
@@ -77,7 +78,7 @@ def run_race(
     steps = _warm_up(problem, names, race, check)
     for turn in range(rounds):
         if first_call:
-            problem = make_problem(JOBS[job], workload, variant=turn + 1)
+            problem = make_problem(JOBS[job], workload, next(_variants))
         for name in _still_in(race, turn):
             if len(names) > 1:
                 machine.settle()

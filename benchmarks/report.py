@@ -10,6 +10,8 @@ from pathlib import Path
 from benchmarks.jobs import JOBS, Workload
 from benchmarks.race import Outcome, Race
 
+NOISY_CORES = 0.2
+
 
 @dataclass
 class Report:
@@ -20,6 +22,7 @@ class Report:
     versions: dict[str, str]
     names: Sequence[str]
     races: list[Race] = field(default_factory=list)
+    foreign_cores: float = 0  # kept busy by other processes, on average
 
     @property
     def title(self) -> str:
@@ -57,6 +60,8 @@ class Report:
                 f"\nSpeed-up over the fastest peer, geometric mean of {count} jobs:"
                 f" {self.mean_speedup:.2f}x"
             ]
+        if self.foreign_cores > NOISY_CORES:
+            lines += [f"Unreliable: other processes kept {self.foreign_cores:.1f} cores busy."]
         if any(o.peak_bytes is not None for race in self.races for o in race.outcomes.values()):
             lines += ["", _line("peak MB", [*self.names, "of fastest"])]
             lines += [self._memory_row(race) for race in self.races]

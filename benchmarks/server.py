@@ -17,7 +17,7 @@ def serving(device: str) -> Iterator[str]:
     """Yields the server's URL."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    command = [sys.executable, "-c", "from argand.cli import main; main()", "serve"]
+    command = [sys.executable, "-m", "argand", "serve"]
     options = ["--host", "127.0.0.1", "--port", str(port), "--device", device]
     with subprocess.Popen([*command, *options], stdout=subprocess.DEVNULL) as server:
         try:

@@ -69,8 +69,11 @@ class Device:
     def copy(self, array: Array, dtype: DType | None = None) -> Array:
         """A C-ordered copy that nothing else refers to."""
         copy = self.empty(array.size, dtype or array.dtype).reshape(array.shape)
-        copy[...] = array
+        self.copy_into(copy, array)
         return copy
+
+    def copy_into(self, target: Array, source: Array) -> None:
+        target[...] = source
 
     def upload(self, array: HostArray) -> Array:
         """The host array on this device; not necessarily a copy."""

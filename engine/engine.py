@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Sequence
 
+import argand.engine.ops  # noqa: F401  (fills the op table)
 from argand.engine.backend import open_backend
 from argand.engine.errors import LimitError
 from argand.engine.graph import Graph
-from argand.engine.lowering import Compiled, compile_graph, signature
+from argand.engine.lowering import Compiled, Lowering
 from argand.engine.value import Value
 
 
@@ -23,14 +24,14 @@ class Engine:
 
         `checkpoint` is called between kernels, and may raise to stop the run.
         """
-        device = self.device
+        device, checkpoint = self.device, checkpoint or (lambda: None)
         try:
-            key = (graph, signature(device, graph, inputs))
+            key = (graph, *[(value.spec, value.pattern) for value in inputs])
             arrays = [value.to(device).array for value in inputs]
             compiled: Compiled | None = device.cache.find(key)
-            if compiled is None:
-                compiled = compile_graph(self.backend, graph, inputs, arrays, checkpoint)
-                if compiled.reusable:
+            if compiled is None or not all(guard.holds(inputs) for guard in compiled.guards or ()):
+                compiled = Lowering(self.backend, inputs, arrays, checkpoint).compile(graph)
+                if compiled.guards is not None:
                     device.cache.store(key, compiled)
             results = compiled.program.run(arrays, checkpoint)
         except MemoryError as error:

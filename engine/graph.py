@@ -93,6 +93,11 @@ class Tensor:
     def __abs__(self) -> "Tensor":
         return apply("abs", self)
 
+    def __getitem__(self, key: Any) -> "Tensor":
+        from argand.engine.ops.indexing import index  # which is built on this module
+
+        return index(self, key)
+
     def __iter__(self) -> Iterator["Tensor"]:
         return iter(OPS["unstack"](self))
 

@@ -121,6 +121,13 @@ def inverse(device: Device, index: Index) -> Index:
 
 
 @plan
+def is_onto(device: Device, index: Index) -> bool:
+    """Whether a unique index holds every position."""
+    present = int((index.on(device) != ABSENT).sum()) if index.partial else index.size
+    return present == index.bound
+
+
+@plan
 def compose(device: Device, outer: Index, inner: Index) -> Index:
     """outer[inner], for an `inner` that is not partial."""
     array = outer.on(device).take(inner.on(device))

@@ -96,7 +96,9 @@ def from_value(value: Value) -> Any:
         if fits_scipy:
             assert value.pattern is not None
             canonical = value.pattern.canonical
-            return _scipy("coo", spec.shape, data, coords=(*arrays,), has_canonical_format=canonical)
+            return _scipy(
+                "coo", spec.shape, data, coords=(*arrays,), has_canonical_format=canonical
+            )
         return SparseArray("coo", spec.shape, data, indices=np.stack(arrays))
     if fits_scipy and spec.ndim == 2:
         return _scipy("csr", spec.shape, data, indptr=arrays[0], indices=arrays[1])

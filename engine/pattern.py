@@ -3,7 +3,6 @@
 import math
 import weakref
 from collections.abc import Hashable, Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -23,7 +22,7 @@ class Pattern:
     """
 
     def __init__(self, coords: Sequence[Index], canonical: bool) -> None:
-        self.coords = tuple(coords)
+        self.coords = self.parts = tuple(coords)
         self.canonical = canonical
         self.shape: Shape = tuple(axis.bound for axis in coords)
         self.nnz = coords[0].size
@@ -31,7 +30,7 @@ class Pattern:
     def on(self, device: Device) -> list[Array]:
         return [axis.on(device) for axis in self.coords]
 
-    @cached_property
+    @property
     def nbytes(self) -> int:
         return sum(axis.nbytes for axis in self.coords)
 
@@ -60,10 +59,20 @@ def linearize(device: Device, coords: Sequence[Array], shape: Shape) -> tuple[Ar
     return keys, bound
 
 
+def unravel_keys(keys: Array, shape: Shape) -> list[Array]:
+    """The coordinates of flat positions."""
+    coords = []
+    for length in shape[:0:-1]:
+        above = keys // max(length, 1)
+        coords.append(keys - above * length)
+        keys = above
+    return [keys, *reversed(coords)][: len(shape)]
+
+
 @plan
 def flat_positions(device: Device, pattern: Pattern, axes: tuple[int, ...]) -> Index:
     """Each entry's position in a dense array of these axes."""
-    if len(axes) == 1:
+    if len(axes) == 1 < len(pattern.shape):
         return pattern.coords[axes[0]]
     shape = tuple(pattern.shape[axis] for axis in axes)
     if math.prod(shape) >= 2**63:

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from argand.engine.device import Device, plan
-from argand.engine.dtypes import index_dtype_for
+from argand.engine.dtypes import HostArray, index_dtype_for
 from argand.engine.index import ABSENT, Index, inverse, stable_order
-from argand.engine.pattern import Pattern, linearize, make_pattern
+from argand.engine.pattern import Pattern, flat_positions, linearize, make_pattern, unravel_keys
 from argand.engine.spec import Shape
 
 SORT_BYTES = 48  # scratch for each entry that is sorted
@@ -137,13 +137,31 @@ def lookup(device: Device, pattern: Pattern, wanted: Pattern) -> Index:
 
 
 @plan
-def expand(device: Device, pattern: Pattern, block: Shape) -> Pattern:
+def expand(device: Device, pattern: Pattern | None, block: Shape) -> Pattern:
     """The pattern in which the leading dense axes, of shape `block`, have become sparse."""
     xp, count = device.xp, math.prod(block)
-    device.require(16 * (pattern.nnz + 1) * count * len(pattern.shape + block), "the indices")
-    outer = [xp.repeat(axis, count) for axis in pattern.on(device)]
-    inner = [xp.tile(axis.ravel(), pattern.nnz) for axis in xp.indices(block, np.int64)]
-    return make_pattern(device, outer + inner, pattern.shape + block, pattern.canonical)
+    nnz, shape = (pattern.nnz, pattern.shape + block) if pattern else (1, block)
+    device.require(16 * nnz * count * len(shape), "the indices")
+    outer = [xp.repeat(axis, count) for axis in pattern.on(device)] if pattern else []
+    inner = [xp.tile(axis, nnz) for axis in unravel_keys(xp.arange(count if nnz else 0), block)]
+    return make_pattern(device, outer + inner, shape, not pattern or pattern.canonical)
+
+
+@plan
+def nest(device: Device, pattern: Pattern, sparse_dim: int) -> tuple[Pattern, Index]:
+    """The pattern of the leading axes, and each entry's place in its blocks laid end to end."""
+    blocks, slots = project(device, pattern, tuple(range(sparse_dim)))
+    within = flat_positions(device, pattern, tuple(range(sparse_dim, len(pattern.shape))))
+    device.require(blocks.nnz * within.bound, f"{blocks.nnz:,} dense blocks")
+    block = slots.on(device).astype(np.int64) if slots else device.xp.arange(pattern.nnz)
+    places = block * within.bound + within.on(device)
+    return blocks, Index(device, places, blocks.nnz * within.bound, unique=True)
+
+
+@plan
+def unravel(device: Device, positions: Index, shape: Shape) -> Pattern:
+    """The pattern of rising flat positions."""
+    return make_pattern(device, unravel_keys(positions.on(device), shape), shape, canonical=True)
 
 
 @plan
@@ -179,8 +197,8 @@ def join(
 class Layers(NamedTuple):
     """Entries sorted by one axis first. `along` is their coordinate on it, on the host."""
 
-    slots: Index | None
-    along: np.ndarray[tuple[int], np.dtype[np.int64]]
+    order: Index | None
+    along: HostArray
     pattern: Pattern
 
 
@@ -188,7 +206,8 @@ class Layers(NamedTuple):
 def layers(device: Device, pattern: Pattern, axis: int) -> Layers:
     others = [other for other in range(len(pattern.shape)) if other != axis]
     moved, slots = project(device, pattern, (axis, *others))
-    return Layers(slots, device.download(moved.coords[0].on(device)).astype(np.int64), moved)
+    along = device.download(moved.coords[0].on(device)).astype(np.int64)
+    return Layers(slots and inverse(device, slots), along, moved)
 
 
 @plan

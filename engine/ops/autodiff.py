@@ -1,0 +1,50 @@
+"""Ops that steer differentiation."""
+
+from argand.engine.dtypes import is_complex, is_inexact, working
+from argand.engine.errors import GraphError
+from argand.engine.lowering import Lowered, Lowering
+from argand.engine.node import STOP_GRADIENT, Node, alias, literal
+from argand.engine.ops.layout import sample
+from argand.engine.ops.rules import same_shape
+from argand.engine.ops.table import Rule, op
+from argand.engine.spec import Spec
+
+GROUP = "Autograd"
+
+
+@op(GROUP)
+def grad(out: Spec, wrt: Spec, cotangent: Spec | None = None) -> Rule:
+    """The gradient ∂L/∂Re + i·∂L/∂Im of `wrt`, in its format, type and pattern.
+
+    L is `out`, a real scalar, or with a cotangent the real part of vdot(cotangent, out).
+    """
+    for name, x in (("out", out), ("wrt", wrt)):
+        if not is_inexact(x.dtype):
+            raise GraphError(f"{name} is {x.dtype}, which has no gradient; cast it to a float type")
+    if cotangent is None:
+        if out.shape or is_complex(out.dtype):
+            raise GraphError(
+                f"out must be a real scalar, but is {out}; reduce it with sum and abs or real,"
+                " or give a cotangent"
+            )
+    elif is_complex(cotangent.dtype) and not is_complex(out.dtype):
+        raise GraphError(f"out is {out.dtype}, so its cotangent can't be {cotangent.dtype}")
+    elif cotangent.shape:
+        same_shape([out.shape, cotangent.shape])
+    dtype = working(out.dtype)
+
+    def lower(lowering: Lowering, out: Lowered, wrt: Lowered, *cotangent: Lowered) -> Lowered:
+        def seed() -> Node:
+            given = sample(lowering.device, cotangent[0], out) if cotangent else literal(1, dtype)
+            return given.cast(dtype)
+
+        start = lowering.shared(("seed", out, cotangent), seed)
+        return wrt.of(lowering.gradient(out.values, start, wrt.values))
+
+    return Rule(wrt.of(wrt.dtype), lower)
+
+
+@op(GROUP)
+def stop_gradient(x: Spec) -> Rule:
+    """x, treated as a constant by grad."""
+    return Rule(x, lambda _, x: x.of(alias(STOP_GRADIENT, x.values)))

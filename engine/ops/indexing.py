@@ -1,0 +1,136 @@
+"""NumPy's indexing, spelled in slice, take, reshape and transpose."""
+
+import math
+import operator
+from typing import Any
+
+import numpy as np
+
+from argand.engine.errors import GraphError
+from argand.engine.graph import Tensor, apply
+from argand.engine.pattern import positions
+from argand.engine.spec import MAX_LENGTH, UNKNOWN
+
+
+def index(x: Tensor, key: Any) -> Tensor:
+    items, adjacent = _per_axis(x, key if isinstance(key, tuple) else (key,))
+    x = _sliced(x, [item for item in items if item is not None])
+
+    # Every axis that an array indexes, with any integers among them, becomes one.
+    lengths = iter(x.spec.shape)
+    shape = [1 if item is None else next(lengths) for item in items]
+    arrays = [at for at, item in enumerate(items) if isinstance(item, np.ndarray | Tensor)]
+    plain = [at for at, item in enumerate(items) if item is None or isinstance(item, slice)]
+    if not arrays:
+        return _reshaped(x, [shape[at] for at in plain])
+    x = _reshaped(x, [shape[at] for at in sorted(arrays + plain)])
+    place = sum(at < arrays[0] for at in plain) if adjacent else 0
+    order = plain[:place] + arrays + plain[place:]
+    if order != sorted(order):
+        x = apply("transpose", x, [sorted(order).index(at) for at in order])
+    merged = [shape[at] for at in arrays]
+    others = [shape[at] for at in plain]
+    x = _reshaped(x, [*others[:place], math.prod(merged), *others[place:]])
+    return apply("take", x, _merged([items[at] for at in arrays], merged), place)
+
+
+def _per_axis(x: Tensor, key: tuple[Any, ...]) -> tuple[list[Any], bool]:
+    """A slice, integer or array for each axis and None for each new one.
+
+    Also whether the arrays and integers stood together, which decides where their axes go.
+    """
+    key = tuple(map(_read, key))
+    advanced = [at for at, item in enumerate(key) if isinstance(item, int | np.ndarray | Tensor)]
+    adjacent = not advanced or advanced[-1] - advanced[0] < len(advanced)
+    used = sum(_axes_used(item) for item in key)
+    ellipses = sum(item is Ellipsis for item in key)
+    if used > x.ndim or ellipses > 1:
+        raise GraphError(f"too many indices, or more than one ..., for shape {x.spec.shape}")
+    items: list[Any] = []
+    axis = 0
+    for item in key if ellipses else (*key, Ellipsis):
+        count = x.ndim - used if item is Ellipsis else _axes_used(item)
+        if item is Ellipsis:
+            items += [slice(None)] * count
+        elif _is_mask(item):
+            if (
+                item.shape != (lengths := x.spec.shape[axis : axis + count])
+                and UNKNOWN not in lengths
+            ):
+                raise GraphError(f"a mask of shape {item.shape} can't index lengths {lengths}")
+            items += item.nonzero()
+        else:
+            items.append(item)
+        axis += count
+    return items, adjacent
+
+
+def _read(item: Any) -> Any:
+    if item is None or item is Ellipsis or isinstance(item, slice | Tensor):
+        return item
+    try:
+        array = np.asarray(item)
+    except ValueError:
+        array = np.array(None)
+    if array.dtype.kind in "iu" and not array.ndim:
+        return int(array)
+    if array.ndim and (array.dtype.kind in "iub" or not array.size):
+        return array
+    raise GraphError(
+        f"can't index with a {type(item).__name__}: use integers, slices, None, ... and arrays of"
+        " integers or bools"
+    )
+
+
+def _is_mask(item: Any) -> bool:
+    return isinstance(item, np.ndarray) and item.dtype.kind == "b"
+
+
+def _axes_used(item: Any) -> int:
+    return item.ndim if _is_mask(item) else int(item is not None and item is not Ellipsis)
+
+
+def _sliced(x: Tensor, items: list[Any]) -> Tensor:
+    """Applies the slices and integers, keeping every axis."""
+    cuts = []
+    for axis, (item, length) in enumerate(zip(items, x.spec.shape, strict=True)):
+        if isinstance(item, int):
+            if length is not UNKNOWN and not -length <= item < length:
+                raise GraphError(f"index {item} is out of range for axis {axis} of length {length}")
+            item = slice(item, item + 1 or None)
+        if isinstance(item, slice) and item != slice(None):
+            step = _bound(item.step, 1)
+            first, last = (0, MAX_LENGTH) if step > 0 else (MAX_LENGTH, -MAX_LENGTH - 1)
+            cuts.append((axis, _bound(item.start, first), _bound(item.stop, last), step))
+    return apply("slice", x, *zip(*cuts, strict=True)) if cuts else x
+
+
+def _bound(given: Any, default: int) -> int:
+    try:
+        return (
+            default if given is None else max(-MAX_LENGTH, min(operator.index(given), MAX_LENGTH))
+        )
+    except TypeError:
+        raise GraphError(f"a slice's bounds must be integers, not {given!r}") from None
+
+
+def _reshaped(x: Tensor, shape: list[int]) -> Tensor:
+    return x if tuple(shape) == x.spec.shape else apply("reshape", x, shape)
+
+
+def _merged(arrays: list[Any], lengths: list[int]) -> Any:
+    """One index into the axes taken together."""
+    if len(arrays) == 1 and (isinstance(arrays[0], Tensor) or lengths[0] is UNKNOWN):
+        return arrays[0]
+    if any(isinstance(array, Tensor) for array in arrays) or UNKNOWN in lengths:
+        raise GraphError("several index arrays must be NumPy's, and their axes of known length")
+    try:
+        arrays = list(np.broadcast_arrays(*arrays))
+    except ValueError:
+        shapes = " and ".join(str(array.shape) for array in arrays)
+        raise GraphError(f"index arrays of shapes {shapes} can't be broadcast together") from None
+    flat = np.zeros(arrays[0].size, np.int64)
+    for array, length in zip(arrays, lengths, strict=True):
+        checked = positions(array.ravel(), length, "index", lowest=-length).astype(np.int64)
+        flat = flat * length + np.where(checked < 0, checked + length, checked)
+    return flat.reshape(arrays[0].shape)

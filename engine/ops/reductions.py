@@ -1,0 +1,180 @@
+"""Ops that add up along axes."""
+
+import math
+
+from argand.engine import plans
+from argand.engine.device import Device
+from argand.engine.dtypes import DTYPES, FLOAT64, INT64, DType, is_inexact, real_of
+from argand.engine.errors import GraphError
+from argand.engine.lowering import Lowered, Lowering
+from argand.engine.node import STOP_GRADIENT, Node, alias, make
+from argand.engine.ops.attrs import Flag, Integer, NormOrder, OptionalDType, OptionalIntegers
+from argand.engine.ops.binary import multiply
+from argand.engine.ops.layout import fully_sparse, without_first_axis
+from argand.engine.ops.rules import (
+    axes_of,
+    axis_of,
+    check_real,
+    common_dtype,
+    differ,
+    new_pattern,
+)
+from argand.engine.ops.shapes import reshape
+from argand.engine.ops.table import Rule, op
+from argand.engine.primitives.dense import broadcast, reduce
+from argand.engine.primitives.scaling import Peak, SegmentPeak, norms
+from argand.engine.primitives.sparse import gather, segment_sum
+from argand.engine.spec import Spec, dense
+
+GROUP = "Reductions"
+
+
+class _Groups:
+    """The groups of a tensor's values that differ only along some axes."""
+
+    def __init__(self, device: Device, x: Lowered, axes: tuple[int, ...], keepdim: bool) -> None:
+        self.device, self.source = device, x.values.shape
+        self.pattern, self.slots, self.drops_all_sparse = None, None, False
+        self.dense_axes = list(range(len(self.source)) if len(axes) == len(x.shape) else axes)
+        self.block = _reduced(x.shape, axes, keepdim)
+        if x.pattern and len(axes) < len(x.shape):
+            held = len(x.pattern.shape)
+            self.dense_axes = [axis - held + 1 for axis in axes if axis >= held]
+            kept = [None if at in axes else at for at in range(held) if keepdim or at not in axes]
+            self.pattern, self.drops_all_sparse = x.pattern, not kept
+            self.block = self.block[len(kept) :]
+            if any(axis < held for axis in axes):
+                self.pattern, self.slots = plans.project(device, x.pattern, tuple(kept or [None]))
+
+    def add_up(self, values: Node) -> Node:
+        return segment_sum(reduce(values, self.dense_axes), self.slots)
+
+    def spread(self, totals: Node) -> Node:
+        return broadcast(gather(totals, self.slots), self.source)
+
+    def result(self, totals: Node) -> Lowered:
+        if not self.pattern:
+            return Lowered(totals)
+        result = Lowered(totals.reshape((self.pattern.nnz, *self.block)), self.pattern)
+        return without_first_axis(self.device, result) if self.drops_all_sparse else result
+
+
+def _reduced(shape: tuple[int, ...], axes: tuple[int, ...], keepdim: bool) -> tuple[int, ...]:
+    return tuple(1 if at in axes else n for at, n in enumerate(shape) if keepdim or at not in axes)
+
+
+def _result(x: Spec, axes: tuple[int, ...], keepdim: bool, dtype: DType) -> Spec:
+    shape = _reduced(x.shape, axes, keepdim)
+    if len(axes) == x.ndim:
+        return dense(shape, dtype)
+    dropped = 0 if keepdim else sum(axis < x.sparse_dim for axis in axes)
+    return new_pattern([x], shape, dtype, x.sparse_dim - dropped)
+
+
+def _as_float(dtype: DType) -> DType:
+    return dtype if is_inexact(dtype) else FLOAT64
+
+
+@op(GROUP)
+def sum_(
+    x: Spec, axis: OptionalIntegers = None, dtype: OptionalDType = None, keepdim: Flag = False
+) -> Rule:
+    """The sum over some axes, which keeps a sparse tensor sparse, or over all, which is dense.
+
+    Integers and bools are summed as int64 unless `dtype` says otherwise.
+    """
+    axes = axes_of(axis, x.ndim)
+    summed = DTYPES[dtype] if dtype else x.dtype if is_inexact(x.dtype) else INT64
+
+    def lower(lowering: Lowering, x: Lowered) -> Lowered:
+        groups = _Groups(lowering.device, x, axes, keepdim)
+        return groups.result(groups.add_up(x.cast(summed).values))
+
+    return Rule(_result(x, axes, keepdim, summed), lower)
+
+
+@op(GROUP)
+def mean(
+    x: Spec, axis: OptionalIntegers = None, dtype: OptionalDType = None, keepdim: Flag = False
+) -> Rule:
+    """The sum divided by the number of elements summed, absent ones included."""
+    averaged = DTYPES[dtype] if dtype else _as_float(x.dtype)
+    spec, add_up = sum_(x, axis, _as_float(averaged).name, keepdim)
+    count = math.prod(float(x.shape[at]) for at in axes_of(axis, x.ndim))
+
+    def lower(lowering: Lowering, x: Lowered) -> Lowered:
+        total = add_up(lowering, x)
+        return total.map("divide", lowering.scalar(count, real_of(total.values.dtype)))
+
+    return Rule(spec.of(averaged), lower)
+
+
+@op(GROUP)
+def vdot(x: Spec, y: Spec) -> Rule:
+    """The sum of conj(x) * y over all elements, of which both have as many."""
+    if differ(math.prod(x.shape), math.prod(y.shape)):
+        raise GraphError(f"shapes {x.shape} and {y.shape} must have as many elements")
+
+    def lower(lowering: Lowering, a: Lowered, b: Lowered) -> Lowered:
+        like_x, reshaped = reshape(y, x.shape)
+        b = reshaped(lowering, b)
+        b = b.of(
+            b.values.reshape((b.stored.nnz, *like_x.values_shape[1:]) if b.pattern else x.shape)
+        )
+        product = multiply(x, like_x).lower(lowering, a.of(a.values.conj()), b)
+        return Lowered(product.values.sum())
+
+    return Rule(dense((), common_dtype([x, y])), lower)
+
+
+@op(GROUP)
+def norm(
+    x: Spec, ord: NormOrder = None, axis: OptionalIntegers = None, keepdim: Flag = False
+) -> Rule:
+    """The Euclidean or Frobenius norm, over all axes or some; with `ord=1`, a vector's 1-norm.
+
+    It doesn't overflow unless the result does, and its gradient at 0 is 0.
+    """
+    axes, dtype = axes_of(axis, x.ndim), _as_float(x.dtype)
+    if ord is not None and (ord, len(axes)) not in ((1, 1), (2, 1), ("fro", 2)):
+        raise GraphError(
+            f"ord={ord!r} over {len(axes)} axes is not supported: use None, 1 or 2 along one axis,"
+            " or 'fro' over two"
+        )
+
+    def lower(lowering: Lowering, x: Lowered) -> Lowered:
+        groups, values = _Groups(lowering.device, x, axes, keepdim), x.cast(dtype).values
+        if ord == 1:
+            return groups.result(groups.add_up(abs(values)))
+        return groups.result(norms(values, groups.add_up, groups.spread))
+
+    return Rule(_result(x, axes, keepdim, real_of(dtype)), lower)
+
+
+@op(GROUP)
+def softmax(x: Spec, axis: Integer = -1) -> Rule:
+    """exp(x) divided by its sum along an axis, of real values. Absent entries take no part."""
+    check_real(x)
+    axis, out = axis_of(axis, x.ndim), x.of(_as_float(x.dtype))
+
+    def lower(lowering: Lowering, x: Lowered) -> Lowered:
+        device, flat = lowering.device, x.cast(out.dtype)
+        flat = fully_sparse(device, flat) if axis < out.sparse_dim else flat
+        values = flat.values
+        fixed = alias(STOP_GRADIENT, values)
+        if axis < out.sparse_dim:
+            groups = _Groups(device, flat, (axis,), keepdim=True)
+            slots, at = groups.slots, 0
+        else:
+            at = axis - out.sparse_dim + out.sparse
+            groups = _Groups(device, Lowered(values), (at,), keepdim=True)
+        if not groups.pattern:
+            shape = values.shape
+            source = (math.prod(shape[:at]), shape[at], math.prod(shape[at + 1 :]))
+            peaks = make(Peak(source), (fixed,), _reduced(shape, (at,), keepdim=True))
+        else:
+            peaks = make(SegmentPeak(slots), (fixed,), (slots.bound,)) if slots else fixed
+        weights = (values - groups.spread(peaks)).map("exp")
+        return x.of(weights / groups.spread(groups.add_up(weights)))
+
+    return Rule(out, lower)

@@ -1,0 +1,225 @@
+"""Elementwise ops of one tensor."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from argand.engine.dtypes import (
+    BOOL,
+    DTYPES,
+    FLOAT64,
+    DType,
+    inexact_of,
+    is_complex,
+    is_inexact,
+    promote,
+    real_of,
+)
+from argand.engine.errors import GraphError
+from argand.engine.graph import Tensor
+from argand.engine.lowering import Lowered, Lowering
+from argand.engine.node import STOP_GRADIENT, Node, alias, literal, zeros
+from argand.engine.ops.attrs import Number, OptionalDType, OptionalIndexDType, OptionalReal, Real
+from argand.engine.ops.rules import check_real, densifies
+from argand.engine.ops.table import Rule, check_fits, op
+from argand.engine.spec import Spec
+from argand.engine.value import weak_scalar, widen_indices
+
+SPARSE, DENSE = "Unary", "Unary, dense only"
+
+
+def _as_given(dtype: DType) -> DType:
+    return dtype
+
+
+def _not_bool(dtype: DType) -> DType:
+    if dtype == BOOL:
+        raise GraphError("is not defined for bool; cast the tensor first")
+    return dtype
+
+
+def _bool_as_int8(dtype: DType) -> DType:
+    return DTYPES["int8"] if dtype == BOOL else dtype
+
+
+def _as_quotient(dtype: DType) -> DType:
+    return dtype if is_inexact(dtype) else FLOAT64
+
+
+def _define(
+    name: str,
+    doc: str,
+    compute: Callable[[Node], Node] | None = None,  # by default, the scalar function of that name
+    computed_in: Callable[[DType], DType] = inexact_of,
+    gives: Callable[[DType], DType] = _as_given,
+    group: str = SPARSE,
+    real_only: bool = False,
+) -> None:
+    def rule(x: Spec) -> Rule:
+        if x.sparse and group == DENSE:
+            raise densifies(f"{name} of a sparse tensor")
+        if real_only:
+            check_real(x)
+        dtype = computed_in(x.dtype)
+
+        def lower(_: Lowering, x: Lowered) -> Lowered:
+            values = x.cast(dtype).values
+            return x.of(compute(values) if compute else values.map(name))
+
+        return Rule(x.of(gives(dtype)), lower)
+
+    rule.__doc__ = doc
+    op(group, name)(rule)
+
+
+def _relu(x: Node) -> Node:
+    return x.map("less_equal", 0).map("where", 0, x)
+
+
+def _sign(x: Node) -> Node:
+    return x.map("sign") if is_complex(x.dtype) else alias(STOP_GRADIENT, x).map("sign")
+
+
+def _angle(x: Node) -> Node:
+    return (x if is_complex(x.dtype) else alias(STOP_GRADIENT, x)).map("angle")
+
+
+def _isnan(x: Node) -> Node:
+    return x.map("isnan") if is_inexact(x.dtype) else zeros(x.shape, BOOL)
+
+
+_define("abs", "The magnitude, which is real. Its gradient at 0 is 0.", None, _as_given, real_of)
+_define("neg", "The negative, -x.", computed_in=_not_bool)
+_define("conj", "The complex conjugate.", Node.conj, _bool_as_int8)
+_define("real", "The real part.", None, _as_given, real_of)
+_define("imag", "The imaginary part.", None, _as_given, real_of)
+_define("angle", "The phase in radians, from -π to π.", _angle, gives=real_of)
+_define("sign", "x / abs(x), and 0 at 0.", _sign, _not_bool)
+_define("sqrt", "The principal square root. A negative real value gives NaN.")
+_define("square", "x * x.", Node.square, _bool_as_int8)
+_define("sin", "The sine.")
+_define("tan", "The tangent.")
+_define("asin", "The inverse sine.")
+_define("atan", "The inverse tangent.")
+_define("sinh", "The hyperbolic sine.")
+_define("tanh", "The hyperbolic tangent.")
+_define("asinh", "The inverse hyperbolic sine.")
+_define("atanh", "The inverse hyperbolic tangent.")
+_define("log1p", "log(1 + x), accurate for small x.")
+_define("expm1", "exp(x) - 1, accurate for small x.")
+_define("deg2rad", "Degrees to radians.", lambda x: x * (math.pi / 180))
+_define("rad2deg", "Radians to degrees.", lambda x: x * (180 / math.pi))
+_define("isnan", "Whether either part is NaN.", _isnan, _as_given, lambda _: BOOL)
+_define("relu", "max(x, 0), of real values.", _relu, _bool_as_int8, real_only=True)
+_define(
+    "relu6",
+    "min(max(x, 0), 6), of real values.",
+    lambda x: literal(6, x.dtype).map("less_equal", x).map("where", 6, _relu(x)),
+    _bool_as_int8,
+    real_only=True,
+)
+_define("exp", "The exponential.", group=DENSE)
+_define("log", "The principal natural logarithm.", group=DENSE)
+_define("cos", "The cosine.", group=DENSE)
+_define("cosh", "The hyperbolic cosine.", group=DENSE)
+_define("reciprocal", "1 / x.", lambda x: 1 / x, _as_quotient, group=DENSE)
+_define("sigmoid", "1 / (1 + exp(-x)).", group=DENSE)
+
+
+def _with_numbers(x: Spec, *numbers: Number | None) -> Spec:
+    """The spec of x combined with Python numbers."""
+    given = [number for number in numbers if number is not None]
+    return x.of(promote([x.dtype], [weak_scalar(number).spec.dtype for number in given]))
+
+
+@op(SPARSE)
+def pow_(x: Spec, factor: Number) -> Rule:
+    """x to the power of a number, also written `x ** factor`. It must be positive if x is sparse."""
+    if x.sparse and not factor.real > 0:
+        raise densifies(f"a sparse tensor to the power of {factor}")
+    out = _with_numbers(x.of(_bool_as_int8(x.dtype)), factor)
+    exact = not is_inexact(out.dtype)
+    if exact and factor.real < 0:
+        raise GraphError("integers can't be raised to a negative power; cast the tensor first")
+    # Beyond these, repeated multiplication loses more digits than the library's pow.
+    small = abs(factor) <= (99 if is_complex(out.dtype) else 4)
+
+    def lower(lowering: Lowering, x: Lowered) -> Lowered:
+        base = x.cast(out.dtype).values
+        if factor == 0:
+            return x.of(literal(1, base.dtype).fill(base.shape))
+        if factor == 0.5:
+            return x.of(base.map("sqrt"))
+        if exact or (small and factor == int(factor.real)):
+            count = int(factor.real)
+            return x.of(_repeated(base, count) if count > 0 else _repeated(1 / base, -count))
+        return x.of(base.map("power", lowering.scalar(factor, out.dtype)))
+
+    return Rule(out, lower)
+
+
+def _repeated(base: Node, count: int) -> Node:
+    if count == 1:
+        return base
+    half = _repeated(base.square(), count // 2)
+    return half * base if count % 2 else half
+
+
+@op(SPARSE)
+def scale(x: Tensor, factor: Number) -> Tensor:
+    """x times a number."""
+    return x * factor
+
+
+@op(SPARSE)
+def cast(
+    x: Spec, index_dtype: OptionalIndexDType = None, value_dtype: OptionalDType = None
+) -> Rule:
+    """x with other types. Complex to real keeps the real part; float to integer truncates."""
+    out = x.of(DTYPES[value_dtype] if value_dtype else x.dtype)
+    if index_dtype and x.sparse:
+        out = out._replace(index_dtype=DTYPES[index_dtype])
+        if widen_indices(out) != out:
+            raise GraphError(f"the indices of a {x} don't fit in {index_dtype}")
+    return Rule(out, lambda _, x: x.of(x.values.cast(out.dtype)))
+
+
+@op(SPARSE)
+def leaky_relu(x: Spec, negative_slope: Real = 0.01) -> Rule:
+    """x where it is positive, else `negative_slope * x`, of real values."""
+    check_real(x)
+    out = _with_numbers(x, float(negative_slope))
+
+    def lower(lowering: Lowering, x: Lowered) -> Lowered:
+        values = x.cast(out.dtype).values
+        sloped = values * lowering.scalar(negative_slope, out.dtype)
+        return x.of(values.map("less_equal", 0).map("where", sloped, values))
+
+    return Rule(out, lower)
+
+
+@op(DENSE)
+def clip(x: Spec, min: OptionalReal = None, max: OptionalReal = None) -> Rule:
+    """Real values limited to the range from `min` to `max`. None is no limit."""
+    check_real(x)
+    if x.sparse:
+        raise densifies("clip of a sparse tensor")
+    out = _with_numbers(x.of(_bool_as_int8(x.dtype)), min, max)
+    if out.dtype.kind in "iu":  # a limit that no value can pass is none
+        limits = np.iinfo(out.dtype)
+        min = None if min is None or min < limits.min else min
+        max = None if max is None or max > limits.max else max
+        for limit in (min, max):
+            check_fits(int(limit or 0), out)
+
+    def lower(lowering: Lowering, x: Lowered) -> Lowered:
+        values = x.cast(out.dtype).values
+        for limit, is_floor in ((min, True), (max, False)):
+            if limit is not None:
+                bound = lowering.scalar(limit, out.dtype)
+                beyond = values.map("less", bound) if is_floor else bound.map("less", values)
+                values = values + bound if math.isnan(limit) else beyond.map("where", bound, values)
+        return x.of(values)
+
+    return Rule(out, lower)

@@ -1,0 +1,1 @@
+"""The primitives that are not elementwise, each with its gradient."""

@@ -1,0 +1,221 @@
+"""Primitives that NumPy and CuPy already do well: moving, summing and multiplying dense arrays."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from argand.engine.backend import Backend, Launch
+from argand.engine.dtypes import FLOAT64, Array, complex_of, real_of
+from argand.engine.node import FILL, Node, Primitive, make, summed_as, zeros
+from argand.engine.spec import Shape
+
+Box: TypeAlias = tuple[range, ...]  # the positions along each axis
+
+SUM_BLOCK = 128
+
+
+@dataclass(frozen=True)
+class Broadcast(Primitive):
+    source: Shape
+
+    def gradient(self, node: Node, cotangent: Node, arg: int) -> Node:
+        return reduce(cotangent, [axis for axis, n in enumerate(self.source) if n == 1])
+
+    def prepare(self, backend: Backend, node: Node) -> Launch:
+        shape, copy = node.shape, backend.device.copy_into
+        return lambda out, x: copy(out.reshape(shape), x.reshape(self.source))
+
+
+@dataclass(frozen=True)
+class Reduce(Primitive):
+    """Sums the middle one of three axes."""
+
+    source: tuple[int, int, int]
+
+    def gradient(self, node: Node, cotangent: Node, arg: int) -> Node:
+        return broadcast(cotangent, self.source)
+
+    def prepare(self, backend: Backend, node: Node) -> Launch:
+        xp, (outer, _, inner) = backend.device.xp, self.source
+        wide = np.promote_types(node.dtype, FLOAT64) if node.dtype.kind in "fc" else node.dtype
+
+        def launch(out: Array, x: Array) -> None:
+            x = x.reshape(self.source)
+            while (blocks := x.shape[1] // SUM_BLOCK) > 1:  # in a tree, so that it doesn't drift
+                whole = x[:, : blocks * SUM_BLOCK].reshape(outer, blocks, SUM_BLOCK, inner)
+                rest = x[:, blocks * SUM_BLOCK :].sum(1, wide, keepdims=True)
+                x = xp.concatenate([whole.sum(2, wide), rest], axis=1)
+            out[...] = x.sum(1, wide).ravel()
+
+        return launch
+
+
+@dataclass(frozen=True)
+class Transpose(Primitive):
+    source: Shape
+    perm: tuple[int, ...]
+
+    def gradient(self, node: Node, cotangent: Node, arg: int) -> Node:
+        return transpose(cotangent, [self.perm.index(axis) for axis in range(len(self.perm))])
+
+    def prepare(self, backend: Backend, node: Node) -> Launch:
+        shape, copy = node.shape, backend.device.copy_into
+        return lambda out, x: copy(out.reshape(shape), x.reshape(self.source).transpose(self.perm))
+
+
+@dataclass(frozen=True)
+class Window(Primitive):
+    source: Shape
+    box: Box
+
+    def gradient(self, node: Node, cotangent: Node, arg: int) -> Node:
+        return place([cotangent], [self.box], self.source)
+
+    def prepare(self, backend: Backend, node: Node) -> Launch:
+        shape, where, copy = node.shape, _slices(self.box), backend.device.copy_into
+        return lambda out, x: copy(out.reshape(shape), x.reshape(self.source)[where])
+
+
+@dataclass(frozen=True)
+class Place(Primitive):
+    """Adds each argument to its box in an array of zeros. If `tiled`, they cover it exactly."""
+
+    boxes: tuple[Box, ...]
+    tiled: bool
+
+    def gradient(self, node: Node, cotangent: Node, arg: int) -> Node:
+        return window(cotangent, self.boxes[arg])
+
+    def prepare(self, backend: Backend, node: Node) -> Launch:
+        shape, places = node.shape, [_slices(box) for box in self.boxes]
+        copy = backend.device.copy_into
+
+        def launch(out: Array, *pieces: Array) -> None:
+            out = out.reshape(shape)
+            if not self.tiled:
+                out.fill(0)
+            for number, (where, piece) in enumerate(zip(places, pieces, strict=True)):
+                box = out[where]
+                if self.tiled or not number:
+                    copy(box, piece.reshape(box.shape))
+                else:
+                    box += piece.reshape(box.shape)
+
+        return launch
+
+
+@dataclass(frozen=True)
+class Matmul(Primitive):
+    """Of two stacks of as many matrices."""
+
+    inner: int
+
+    def gradient(self, node: Node, cotangent: Node, arg: int) -> Node:
+        adjoint = transpose(node.args[1 - arg].conj(), (0, 2, 1))
+        return matmul(cotangent, adjoint) if arg == 0 else matmul(adjoint, cotangent)
+
+    def prepare(self, backend: Backend, node: Node) -> Launch:
+        xp, shape = backend.device.xp, node.shape
+
+        def launch(out: Array, x: Array, y: Array) -> None:
+            x, y = x.reshape(shape[0], -1, self.inner), y.reshape(shape[0], self.inner, -1)
+            xp.matmul(x, y, out=out.reshape(shape))
+
+        return launch
+
+
+@dataclass(frozen=True)
+class Reinterpret(Primitive):
+    """Complex numbers seen as pairs of reals along the last axis, or the reverse."""
+
+    returns = True
+
+    def gradient(self, node: Node, cotangent: Node, arg: int) -> Node:
+        return as_pairs(cotangent) if node.dtype.kind == "c" else as_complex(cotangent)
+
+    def prepare(self, backend: Backend, node: Node) -> Callable[..., Array]:
+        dtype = node.dtype
+        return lambda x: x.view(dtype)
+
+
+def as_pairs(z: Node) -> Node:
+    return make(Reinterpret(), (z,), (*z.shape[:-1], z.shape[-1] * 2), real_of(z.dtype))
+
+
+def as_complex(x: Node) -> Node:
+    return make(Reinterpret(), (x,), (*x.shape[:-1], x.shape[-1] // 2), complex_of(x.dtype))
+
+
+def broadcast(x: Node, shape: Shape) -> Node:
+    if x.size == 1 or x.op is FILL:
+        return (x.args[0] if x.op is FILL else x).fill(shape)
+    source = (1,) * (len(shape) - len(x.shape)) + x.shape
+    return x.reshape(shape) if source == shape else make(Broadcast(source), (x,), shape)
+
+
+def reduce(x: Node, axes: Sequence[int]) -> Node:
+    """The sum over some axes, each of which is kept with length 1."""
+    shape = tuple(1 if axis in axes else n for axis, n in enumerate(x.shape))
+    if not x.size:
+        return zeros(shape, x.dtype)
+    if math.prod(shape) == 1:
+        return x.sum().reshape(shape)
+    lengths, total = list(x.shape), x.cast(summed_as(x.dtype))
+    for axis in sorted(axes):
+        if axis + 1 in axes:  # neighbours are summed in one go
+            lengths[axis], lengths[axis + 1] = 1, lengths[axis] * lengths[axis + 1]
+        elif lengths[axis] > 1:
+            source = (math.prod(lengths[:axis]), lengths[axis], math.prod(lengths[axis + 1 :]))
+            total, lengths[axis] = make(Reduce(source), (total,), (source[0], 1, source[2])), 1
+    return total.cast(x.dtype).reshape(shape)
+
+
+def transpose(x: Node, perm: Sequence[int]) -> Node:
+    shape = tuple(x.shape[axis] for axis in perm)
+    moved = [axis for axis in perm if x.shape[axis] != 1]
+    if x.op is FILL or moved == sorted(moved):
+        return x.reshape(shape)
+    return make(Transpose(x.shape, tuple(perm)), (x,), shape)
+
+
+def window(x: Node, box: Box) -> Node:
+    shape = tuple(map(len, box))
+    if x.op is FILL:
+        return x.args[0].fill(shape)
+    if box == tuple(map(range, x.shape)):
+        return x
+    return make(Window(x.shape, box), (x,), shape)
+
+
+def along(shape: Shape, axis: int, positions: range) -> Box:
+    """The box that takes all of every other axis."""
+    return tuple(positions if at == axis else range(n) for at, n in enumerate(shape))
+
+
+def place(pieces: Sequence[Node], boxes: Sequence[Box], shape: Shape, tiled: bool = False) -> Node:
+    kept = [(piece, box) for piece, box in zip(pieces, boxes, strict=True) if piece.size]
+    if not kept:
+        return zeros(shape, pieces[0].dtype)
+    return make(Place(tuple(box for _, box in kept), tiled), tuple(x for x, _ in kept), shape)
+
+
+def concat(pieces: Sequence[Node], axis: int) -> Node:
+    if len(pieces) == 1:
+        return pieces[0]
+    boxes, end = [], 0
+    for piece in pieces:
+        start, end = end, end + piece.shape[axis]
+        boxes.append(along(piece.shape, axis, range(start, end)))
+    shape = pieces[0].shape
+    return place(pieces, boxes, (*shape[:axis], end, *shape[axis + 1 :]), tiled=True)
+
+
+def matmul(x: Node, y: Node) -> Node:
+    return make(Matmul(x.shape[2]), (x, y), (*x.shape[:2], y.shape[2]))
+
+
+def _slices(box: Box) -> tuple[slice, ...]:
+    return tuple(slice(at.start, at.stop if at.stop >= 0 else None, at.step) for at in box)

@@ -1,0 +1,133 @@
+"""A compiled graph: launches over numbered buffers, each dropped after its last use."""
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from argand.engine.backend import Backend
+from argand.engine.cache import Footprint
+from argand.engine.device import Device
+from argand.engine.dtypes import Array
+from argand.engine.fusion import Loop, schedule, simplify
+from argand.engine.graph import in_order
+from argand.engine.index import is_onto
+from argand.engine.node import Constant, Input, Literal, Node
+from argand.engine.primitives.dense import Reinterpret
+from argand.engine.primitives.sparse import SegmentSum, is_scatter
+
+NODE_BYTES = 4096  # a node's Python objects and its share of machine code, roughly
+
+
+class Step(NamedTuple):
+    launch: Callable[..., Array]
+    allocate: list[tuple[int, Callable[[], Array]]]  # slot, and how to make its buffer
+    args: list[int]  # outputs, then inputs
+    result: int | None  # the slot for what the launch returns
+    free: list[int]
+
+
+class Program:
+    def __init__(
+        self,
+        backend: Backend,
+        outputs: Sequence[Node],
+        known: Mapping[Node, Array],
+        checkpoint: Callable[[], None],
+    ) -> None:
+        device = self.device = backend.device
+        outputs = simplify(outputs, known)
+        order = in_order(outputs)
+        slots = {node: slot for slot, node in enumerate(order)}
+        self.inputs = [(slots[n], n.op.number) for n in order if isinstance(n.op, Input)]
+        self.constants = [_constant(device, node) for node in order]
+        self.outputs = list(zip(map(slots.__getitem__, outputs), _shared(outputs), strict=True))
+
+        work = [
+            (step, step.outputs, step.inputs)
+            if isinstance(step, Loop)
+            else (step, [step], step.args)
+            for step in schedule(outputs)
+        ]
+        last_use = {node: at for at, (*_, reads) in enumerate(work) for node in reads}
+        last_use.update(dict.fromkeys(outputs, len(work)))
+        freed = [{n for n in reads if last_use[n] == at} for at, (*_, reads) in enumerate(work)]
+        held = self.peak = 0
+        for (_, writes, _), done in zip(work, freed, strict=True):
+            held += sum(map(_nbytes, writes))
+            self.peak = max(self.peak, held)
+            held -= sum(_nbytes(node) for node in done if node.args)
+        copies = (
+            _nbytes(n) for n, (_, shared) in zip(outputs, self.outputs, strict=True) if shared
+        )
+        self.peak = max(self.peak, held + sum(copies))
+        device.require(self.peak, "the graph")
+
+        self.steps = []
+        for (step, writes, reads), done in zip(work, freed, strict=True):
+            checkpoint()
+            args, free = [slots[node] for node in reads], [slots[node] for node in done]
+            if isinstance(step, Loop):
+                launch = backend.map(step.kernel, step.size, step.indices)
+            else:
+                launch = step.op.prepare(backend, step)
+                if step.op.returns:
+                    self.steps.append(Step(launch, [], args, slots[step], free))
+                    continue
+            allocate = [(slots[node], _allocator(device, node)) for node in writes]
+            self.steps.append(Step(launch, allocate, [slots[n] for n in writes] + args, None, free))
+
+        settings = [list(vars(node.op).values()) for node in order]
+        self.parts = [Footprint(NODE_BYTES * len(order)), self.constants, settings]
+
+    def run(self, inputs: Sequence[Array], checkpoint: Callable[[], None]) -> list[Array]:
+        device, slots = self.device, self.constants.copy()
+        for slot, number in self.inputs:
+            slots[slot] = inputs[number]
+        device.reserve(self.peak, "the graph")
+        try:
+            with np.errstate(all="ignore"):
+                for launch, allocate, args, result, free in self.steps:
+                    checkpoint()
+                    for slot, make in allocate:
+                        slots[slot] = make()
+                    if result is None:
+                        launch(*[slots[slot] for slot in args])
+                    else:
+                        slots[result] = launch(*[slots[slot] for slot in args])
+                    for slot in free:
+                        slots[slot] = None
+            return [device.copy(slots[at]) if shared else slots[at] for at, shared in self.outputs]
+        finally:
+            device.release(self.peak)
+
+
+def _nbytes(node: Node) -> int:
+    return node.size * node.dtype.itemsize
+
+
+def _constant(device: Device, node: Node) -> Array:
+    if isinstance(node.op, Literal):
+        spelling = node.op.spelling
+        number = complex(spelling) if node.dtype.kind == "c" else float(spelling)
+        return device.upload(np.full(node.size, number, node.dtype))
+    return node.op.array if isinstance(node.op, Constant) else None
+
+
+def _allocator(device: Device, node: Node) -> Callable[[], Array]:
+    op = node.op
+    has_gaps = isinstance(op, SegmentSum) and is_scatter(op) and not is_onto(device, op.index)
+    return functools.partial(device.zeros if has_gaps else device.empty, node.size, node.dtype)
+
+
+def _shared(outputs: Sequence[Node]) -> list[bool]:
+    """Which outputs lie in memory that an input, a constant or an earlier output has too."""
+    owners: set[Node] = set()
+    shared = []
+    for node in outputs:
+        while isinstance(node.op, Reinterpret):
+            node = node.args[0]
+        shared.append(not node.args or node in owners)
+        owners.add(node)
+    return shared

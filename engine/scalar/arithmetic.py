@@ -1,0 +1,226 @@
+"""Arithmetic, magnitudes and square roots."""
+
+import math
+import operator
+
+from argand.engine.dtypes import BOOL, complex_of, real_of
+from argand.engine.scalar.table import define
+from argand.engine.scalar.trace import Pair, Real, S, Scalar, assume, select
+
+
+def is_zero(z: Pair) -> Real:
+    return (abs(z.re) + abs(z.im)).equals(0)
+
+
+def is_moderate(z: Pair) -> Real:
+    """Zero, or of a size whose square neither overflows nor loses digits."""
+    size, limits = abs(z.re) + abs(z.im), z.re.limits
+    large, small = math.sqrt(limits.max) / 4, math.sqrt(limits.tiny) * 4
+    return (size < large) & ((size > small) | is_zero(z))
+
+
+def larger_part(z: Pair) -> Real:
+    return select(abs(z.re) >= abs(z.im), z.re, z.im)
+
+
+def norm(z: Pair) -> Real:
+    return z.re * z.re + z.im * z.im
+
+
+def magnitude(z: Pair) -> Real:
+    return norm(z).call("sqrt") if assume(is_moderate(z)) else z.re.call("hypot", z.im)
+
+
+def squared_magnitude(z: Pair) -> Real:
+    return norm(z) if assume(~norm(z).is_nan) else magnitude(z) * magnitude(z)
+
+
+def shrink(z: Pair, by: Real) -> Pair:
+    """z / by for a moderate, positive `by`: one division, then a correction of the last bit."""
+    inverse = 1 / by
+
+    def quotient(part: Real) -> Real:
+        rough = part * inverse
+        return (-rough.fma(by, -part)).fma(inverse, rough)
+
+    return Pair(quotient(z.re), quotient(z.im))
+
+
+def rescaling(z: Pair) -> Real:
+    """A power of 4 that moves z away from overflow and from subnormal numbers."""
+    size, limits = abs(larger_part(z)), z.re.limits
+    up = select(size < float(limits.tiny / limits.eps), 4.0 ** (limits.nmant + 1), size.like(1))
+    return select(size > float(limits.max) / 4, 0.25, up)
+
+
+def divide(x: Scalar, y: Scalar) -> Pair:
+    if isinstance(y, Real):
+        assert isinstance(x, Pair)
+        return Pair(x.re / y, x.im / y)
+    if isinstance(x, Real):
+        x = Pair(x, x.like(0))
+    if assume(is_moderate(x) & is_moderate(y) & ~is_zero(y)):
+        sign = y.re.like(1).with_sign_of(larger_part(y))  # gives zeros the signs of Smith's method
+        return shrink(x * (y * sign).conjugate(), norm(y)) * sign
+    # Smith's method, as in NumPy, on operands scaled to where it can't overflow.
+    x_scale, y_scale = rescaling(x), rescaling(y)
+    a, b = x * x_scale, y * y_scale
+    wide = abs(b.re) >= abs(b.im)
+    large, small = select(wide, b.re, b.im), select(wide, b.im, b.re)
+    ratio = small / large
+    top = select(
+        wide,
+        Pair(a.re + a.im * ratio, a.im - a.re * ratio),
+        Pair(a.re * ratio + a.im, a.im * ratio - a.re),
+    )
+    quotient = divide(top, large + small * ratio) * (y_scale / x_scale)
+    return select(is_zero(y), divide(x, abs(y.re)), quotient)
+
+
+def square_root(z: Pair) -> Pair:
+    quick = assume(is_moderate(z))
+    scale = z.re.like(1) if quick else rescaling(z)
+    w = z * scale
+    large = ((magnitude(w) + abs(w.re)) * 0.5).call("sqrt")
+    if not quick:
+        large = large / scale.call("sqrt")
+    small = select(is_zero(z), 0, abs(z.im) / (large + large))
+    right = z.re >= 0
+    root = Pair(select(right, large, small), select(right, small, large).with_sign_of(z.im))
+    return root if quick else select(z.im.is_inf, Pair(abs(z.im), z.im), root)
+
+
+def real_sign(x: Real) -> Real:
+    if x.dtype.kind != "f":
+        return (x > 0).convert(x.dtype) - (x < 0).convert(x.dtype)
+    return select(x > 0, 1, select(x < 0, -1, abs(x)))
+
+
+def complex_sign(z: Pair) -> Pair:
+    if assume(is_moderate(z)):
+        return select(is_zero(z), 0, shrink(z, magnitude(z)))
+    w = z * rescaling(z)
+    finite = select(is_zero(z), 0, divide(w, magnitude(w)))
+    along_im = select(z.im.is_inf, Pair(z.re.like(0), real_sign(z.im)), finite)
+    along_re = select(z.im.is_inf, math.nan, real_sign(z.re))
+    return select(z.re.is_inf, Pair(along_re, select(z.im.is_inf, along_re, 0)), along_im)
+
+
+def over(x: S, size: Real) -> S:
+    """x / size, but 0 where size is: the gradients of magnitudes vanish at the origin."""
+    quotient = divide(x, size) if isinstance(x, Pair) else x / size
+    return select(size.equals(0), 0, quotient)
+
+
+def dot(x: Scalar, y: Scalar) -> Real:
+    """Re(conj(x) y)."""
+    if isinstance(x, Pair) and isinstance(y, Pair):
+        return x.re * y.re + x.im * y.im
+    return (x.re if isinstance(x, Pair) else x) * (y.re if isinstance(y, Pair) else y)
+
+
+define(
+    "add",
+    lambda x, y: x | y if x.dtype == BOOL else x + y,
+    operator.add,
+    gradients=[lambda g, *_: g, lambda g, *_: g],
+)
+define("subtract", operator.sub, gradients=[lambda g, *_: g, lambda g, *_: -g])
+define(
+    "multiply",
+    lambda x, y: x & y if x.dtype == BOOL else x * y,
+    operator.mul,
+    gradients=[lambda g, _, x, y: g * y.conj(), lambda g, _, x, y: g * x.conj()],
+    cost=2,
+)
+define(
+    "divide",
+    operator.truediv,
+    divide,
+    gradients=[lambda g, _, x, y: g / y.conj(), lambda g, q, x, y: -(g / y.conj()) * q.conj()],
+    cost=6,
+)
+define("neg", operator.neg, gradients=[lambda g, *_: -g])
+define("conj", lambda x: x.conjugate(), gradients=[lambda g, *_: g.conj()])
+define("square", lambda x: x * x, gradients=[lambda g, _, x: (g * 2) * x.conj()], cost=2)
+define(
+    "sqrt",
+    lambda x: x.call("sqrt"),
+    square_root,
+    gradients=[lambda g, y, _: (g * 0.5) / y.conj()],
+    cost=6,
+)
+define(
+    "times_i",
+    lambda x: Pair(x.like(0), x),
+    lambda z: Pair(-z.im, z.re),
+    gradients=[lambda g, *_: -g.map("times_i")],
+    dtype=complex_of,
+)
+define(
+    "complex",
+    Pair,
+    gradients=[lambda g, *_: g.map("real"), lambda g, *_: g.map("imag")],
+    dtype=lambda re, im: complex_of(re),
+)
+define("real", lambda x: x, lambda z: z.re, gradients=[lambda g, *_: g], dtype=real_of)
+define(
+    "imag",
+    lambda x: x.like(0),
+    lambda z: z.im,
+    gradients=[lambda g, *_: g.map("times_i")],
+    dtype=real_of,
+)
+define("abs", abs, magnitude, [lambda g, _, x: g * x.map("sign")], dtype=real_of, cost=3)
+define(
+    "squared_abs",
+    lambda x: x * x,
+    squared_magnitude,
+    gradients=[lambda g, _, x: (g * 2) * x],
+    dtype=real_of,
+    cost=2,
+)
+define(
+    "sign",
+    real_sign,
+    complex_sign,
+    gradients=[
+        lambda g, y, x: (y.map("times_i") * y.map("times_i").map("dot", g)).map("over", abs(x))
+    ],
+    cost=4,
+)
+define(
+    "angle",
+    lambda x: x.like(0).call("atan2", x),
+    lambda z: z.im.call("atan2", z.re),
+    gradients=[lambda g, _, x: (g * x.map("sign").map("times_i")).map("over", abs(x))],
+    dtype=real_of,
+    cost=3,
+)
+define(
+    "over",
+    over,
+    gradients=[
+        lambda g, _, x, size: g.map("over", size),
+        lambda g, y, x, size: -y.map("dot", g).map("over", size),
+    ],
+    cost=2,
+)
+define(
+    "dot",
+    dot,
+    gradients=[lambda g, _, x, y: g * y, lambda g, _, x, y: g * x],
+    dtype=lambda x, y: real_of(x),
+)
+define("isnan", lambda x: x.is_nan, lambda z: z.re.is_nan | z.im.is_nan, dtype=lambda _: BOOL)
+define("less", operator.lt, dtype=lambda *_: BOOL)
+define("less_equal", operator.le, dtype=lambda *_: BOOL)
+define(
+    "where",
+    select,
+    gradients=[
+        None,
+        lambda g, _, condition, yes, no: condition.map("where", g, 0),
+        lambda g, _, condition, yes, no: condition.map("where", 0, g),
+    ],
+)

@@ -1,0 +1,79 @@
+"""Conversions between types. Half floats are only stored, as 16 bits, and never computed in."""
+
+import functools
+
+import numpy as np
+
+from argand.engine.dtypes import (
+    BFLOAT16,
+    BOOL,
+    DTYPES,
+    FLOAT16,
+    FLOAT32,
+    HALVES,
+    INT64,
+    DType,
+    is_complex,
+    real_of,
+)
+from argand.engine.scalar.table import define
+from argand.engine.scalar.trace import Pair, Real, Scalar, select
+
+UINT16: DType = np.dtype(np.uint16)
+UINT32: DType = np.dtype(np.uint32)
+
+EXPONENT_GAP = 127 - 15  # between the biases of float32 and float16
+
+
+def storage(dtype: DType) -> DType:
+    """The type of each part of a value in a trace."""
+    return UINT16 if dtype in HALVES else real_of(dtype)
+
+
+def from_half(half: Real, dtype: DType) -> Real:
+    bits = half.convert(UINT32)
+    if dtype == BFLOAT16:
+        return (bits << 16).bitcast(FLOAT32)
+    size, sign = bits & 0x7FFF, (bits & 0x8000) << 16
+    normal = (size << 13) + (EXPONENT_GAP << 23)
+    subnormal = (size.convert(FLOAT32) * 2.0**-24).bitcast(UINT32)
+    unsigned = select(size >= 0x7C00, normal | 0x7F800000, select(size < 0x400, subnormal, normal))
+    return (unsigned | sign).bitcast(FLOAT32)
+
+
+def to_half(x: Real, dtype: DType) -> Real:
+    """Rounds a float32 to nearest, ties to even."""
+
+    def rounded(bits: Real, dropped: int) -> Real:
+        return (bits + ((bits >> dropped) & 1) + (2 ** (dropped - 1) - 1)) >> dropped
+
+    bits = x.bitcast(UINT32)
+    if dtype == BFLOAT16:
+        return select(x.is_nan, 0x7FC0, rounded(bits, 16)).convert(UINT16)
+    normal = rounded((bits & 0x7FFFFFFF) - (EXPONENT_GAP << 23), 13)
+    subnormal = (abs(x) + 0.5).bitcast(UINT32) - 0x3F000000  # floats near 0.5 step by 2^-24
+    size = select(abs(x) >= 65520, 0x7C00, select(abs(x) < 2.0**-14, subnormal, normal))
+    return (select(x.is_nan, 0x7E00, size) | ((bits >> 16) & 0x8000)).convert(UINT16)
+
+
+def cast(x: Scalar, dtype: DType) -> Scalar:
+    if is_complex(dtype):
+        re, im = (x.re, x.im) if isinstance(x, Pair) else (x, x.like(0))
+        return Pair(re.convert(real_of(dtype)), im.convert(real_of(dtype)))
+    if isinstance(x, Pair):
+        return x.re.convert(BOOL) | x.im.convert(BOOL) if dtype == BOOL else cast(x.re, dtype)
+    if dtype in HALVES:
+        return to_half(x.convert(FLOAT32), dtype)
+    if x.dtype.kind == "f" and dtype.kind in "iu":
+        x = x.convert(INT64)  # narrower types then wrap, as in NumPy
+    return x.convert(dtype)
+
+
+def _define(name: str, body: functools.partial[Scalar], result: DType) -> None:
+    define(name, body, gradients=[lambda g, *_: g], dtype=lambda _: result)
+
+
+for _name, _dtype in DTYPES.items():
+    _define(f"to_{_name}", functools.partial(cast, dtype=_dtype), _dtype)
+for _dtype in (FLOAT16, BFLOAT16):
+    _define(f"from_{_dtype.name}", functools.partial(from_half, dtype=_dtype), FLOAT32)

@@ -1,0 +1,46 @@
+"""The table of scalar functions: how each is computed, with its derivative beside it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+
+from argand.engine.dtypes import DType, is_complex
+
+if TYPE_CHECKING:
+    from argand.engine.node import Node
+
+Body: TypeAlias = Callable[..., Any]  # traced scalars to a traced scalar
+Gradient: TypeAlias = "Callable[..., Node] | None"  # (cotangent, result, *arguments); None is zero
+
+
+class Function(NamedTuple):
+    real: Body
+    complex: Body  # used if any argument is complex
+    gradients: Sequence[Gradient]  # one for each argument
+    dtype: Callable[..., DType]
+    cost: int  # its share of a kernel's code, in additions of two complex numbers
+
+
+FUNCTIONS: dict[str, Function] = {}
+
+
+def widest(*dtypes: DType) -> DType:
+    """Of arguments of one precision, the complex type if there is one."""
+    return next(filter(is_complex, dtypes), dtypes[-1])
+
+
+def define(
+    name: str,
+    real: Body,
+    complex: Body | None = None,
+    gradients: Sequence[Gradient] = (),
+    dtype: Callable[..., DType] = widest,
+    cost: int = 1,
+) -> None:
+    FUNCTIONS[name] = Function(real, complex or real, gradients, dtype, cost)
+
+
+def holomorphic(derivative: Callable[[Node, Node], Node]) -> list[Gradient]:
+    """The gradient of y = f(x), given f'(x) from x and y."""
+    return [lambda g, y, x: g * derivative(x, y).conj()]

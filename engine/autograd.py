@@ -8,7 +8,7 @@ from collections.abc import Collection
 from argand.engine.dtypes import is_inexact, working
 from argand.engine.graph import in_order
 from argand.engine.node import STOP_GRADIENT, Node
-from argand.engine.primitives.dense import Place, place
+from argand.engine.primitives.dense import Box, Place, place
 
 
 def backward(out: Node, cotangent: Node, wanted: Collection[Node]) -> dict[Node, Node]:
@@ -40,7 +40,9 @@ def _fit(share: Node, arg: Node) -> Node:
 def _add_up(shares: list[Node]) -> Node:
     """The gradients of many slices are placed in one array, not each in its own."""
     shape = shares[0].shape
-    pieces, boxes, rest = [], [], []
+    pieces: list[Node] = []
+    boxes: list[Box] = []
+    rest = []
     for share in shares:
         if isinstance(share.op, Place) and not share.op.tiled:
             pieces += share.args

@@ -99,7 +99,7 @@ class Tensor:
         return index(self, key)
 
     def __iter__(self) -> Iterator["Tensor"]:
-        return iter(OPS["unstack"](self))
+        yield from OPS["unstack"](self)
 
     def __bool__(self) -> bool:
         raise GraphError("a tensor is lazy and has no truth value; get its value with client.run")

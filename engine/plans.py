@@ -65,6 +65,10 @@ def same(device: Device, a: Pattern, b: Pattern) -> bool:
     )
 
 
+def all_same(device: Device, patterns: tuple[Pattern, ...]) -> bool:
+    return all(same(device, patterns[0], other) for other in patterns[1:])
+
+
 class Union(NamedTuple):
     """`slots` places the entries of all the patterns, laid end to end; `parts` of each."""
 
@@ -99,7 +103,7 @@ class Aligned(NamedTuple):
 
 @plan
 def align_union(device: Device, patterns: tuple[Pattern, ...]) -> Aligned:
-    if all(same(device, patterns[0], other) for other in patterns[1:]):
+    if all_same(device, patterns):
         return Aligned(patterns[0], (None,) * len(patterns))
     merged, _, parts = union(device, patterns)
     sources = [

@@ -20,7 +20,8 @@ def split_segments(device: Device, offsets: Index, limit: int) -> tuple[Index, .
     The first pass runs over the terms, and each later one over the sums of the pass before. That
     bounds rounding errors, and shares out a very long row.
     """
-    xp, passes = device.xp, []
+    xp = device.xp
+    passes: list[Index] = []
     while True:
         starts = offsets.on(device)
         lengths = xp.diff(starts)

@@ -79,7 +79,7 @@ def sample(device: Device, x: Lowered, like: Lowered) -> Node:
     axes = tuple(axis for axis in range(held) if shape[axis] != 1)
     rows = x.values.reshape((math.prod(shape[:held]), *shape[held:]))
     if axes:
-        rows = gather(rows, flat_positions(device, like.pattern, axes))
+        rows = gather(rows, flat_positions(device, like.stored, axes))
     return broadcast(rows, target)
 
 

@@ -33,21 +33,16 @@ LOOKUPS_PER_ENTRY = 4  # beyond this, looking in every tensor for every entry is
 
 
 def _add_sparse(device: Device, tensors: list[Lowered]) -> Lowered:
-    by_pattern: dict[object, Lowered] = {}
-    for x in same_sparse_dim(device, tensors):
-        earlier = by_pattern.get(x.pattern)
-        by_pattern[x.pattern] = x.of(earlier.values + x.values) if earlier else x
-    tensors = list(by_pattern.values())
-    if len(tensors) > LOOKUPS_PER_ENTRY:
-        pattern, slots, _ = plans.union(device, tuple(x.stored for x in tensors))
-        if (
-            len(tensors) * pattern.nnz > LOOKUPS_PER_ENTRY * slots.size
-            or len(tensors[0].values.shape) > 1
-        ):
-            if not all(plans.same(device, tensors[0].stored, x.stored) for x in tensors):
-                return Lowered(
-                    segment_sum(arrays.concat([x.values for x in tensors], 0), slots), pattern
-                )
+    """In one fused loop over the union, or as a segment sum if most lookups would find nothing."""
+    tensors = same_sparse_dim(device, tensors)
+    patterns = tuple(x.stored for x in tensors)
+    if not plans.all_same(device, patterns):
+        pattern, slots, _ = plans.union(device, patterns)
+        has_blocks = len(tensors[0].values.shape) > 1
+        if has_blocks or len(tensors) * pattern.nnz > LOOKUPS_PER_ENTRY * slots.size:
+            return Lowered(
+                segment_sum(arrays.concat([x.values for x in tensors], 0), slots), pattern
+            )
     pattern, values = align(device, tensors)
     return Lowered(functools.reduce(operator.add, values), pattern)
 

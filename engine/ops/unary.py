@@ -135,7 +135,7 @@ def _with_numbers(x: Spec, *numbers: Number | None) -> Spec:
 
 @op(SPARSE)
 def pow_(x: Spec, factor: Number) -> Rule:
-    """x to the power of a number, also written `x ** factor`. It must be positive if x is sparse."""
+    """x ** factor, for a number, which must be positive if x is sparse."""
     if x.sparse and not factor.real > 0:
         raise densifies(f"a sparse tensor to the power of {factor}")
     out = _with_numbers(x.of(_bool_as_int8(x.dtype)), factor)

@@ -16,7 +16,7 @@ from argand.engine.dtypes import (
     is_complex,
     real_of,
 )
-from argand.engine.scalar.table import define
+from argand.engine.scalar.table import Body, define
 from argand.engine.scalar.trace import Pair, Real, Scalar, select
 
 UINT16: DType = np.dtype(np.uint16)
@@ -69,7 +69,7 @@ def cast(x: Scalar, dtype: DType) -> Scalar:
     return x.convert(dtype)
 
 
-def _define(name: str, body: functools.partial[Scalar], result: DType) -> None:
+def _define(name: str, body: Body, result: DType) -> None:
     define(name, body, gradients=[lambda g, *_: g], dtype=lambda _: result)
 
 

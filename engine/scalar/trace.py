@@ -60,7 +60,9 @@ def assume(condition: Real) -> bool:
     return not trace.careful
 
 
-def _binary(op: str, swap: bool = False, gives: DType | None = None) -> Callable[..., Any]:
+def _binary(
+    op: str, swap: bool = False, gives: DType | None = None
+) -> Callable[[Real, Real | float], Real]:
     def method(self: Real, other: Real | float) -> Any:
         if isinstance(other, Pair):
             return NotImplemented
@@ -73,9 +75,6 @@ def _binary(op: str, swap: bool = False, gives: DType | None = None) -> Callable
     return method
 
 
-Operator: TypeAlias = "Callable[[Real, Real | float], Real]"
-
-
 class Real:
     """A float, integer or bool in a trace. Python numbers beside it take its type."""
 
@@ -84,25 +83,25 @@ class Real:
     def __init__(self, trace: Trace, number: int, dtype: DType) -> None:
         self.trace, self.number, self.dtype = trace, number, dtype
 
-    __add__: Operator = _binary("add")
-    __radd__: Operator = _binary("add", swap=True)
-    __sub__: Operator = _binary("sub")
-    __rsub__: Operator = _binary("sub", swap=True)
-    __mul__: Operator = _binary("mul")
-    __rmul__: Operator = _binary("mul", swap=True)
-    __truediv__: Operator = _binary("div")
-    __rtruediv__: Operator = _binary("div", swap=True)
-    __and__: Operator = _binary("and")
-    __or__: Operator = _binary("or")
-    __xor__: Operator = _binary("xor")
-    __lshift__: Operator = _binary("shl")
-    __rshift__: Operator = _binary("shr")
-    __lt__: Operator = _binary("lt", gives=BOOL)
-    __le__: Operator = _binary("le", gives=BOOL)
-    __gt__: Operator = _binary("lt", swap=True, gives=BOOL)
-    __ge__: Operator = _binary("le", swap=True, gives=BOOL)
-    equals: Operator = _binary("eq", gives=BOOL)
-    differs: Operator = _binary("ne", gives=BOOL)
+    __add__ = _binary("add")
+    __radd__ = _binary("add", swap=True)
+    __sub__ = _binary("sub")
+    __rsub__ = _binary("sub", swap=True)
+    __mul__ = _binary("mul")
+    __rmul__ = _binary("mul", swap=True)
+    __truediv__ = _binary("div")
+    __rtruediv__ = _binary("div", swap=True)
+    __and__ = _binary("and")
+    __or__ = _binary("or")
+    __xor__ = _binary("xor")
+    __lshift__ = _binary("shl")
+    __rshift__ = _binary("shr")
+    __lt__ = _binary("lt", gives=BOOL)
+    __le__ = _binary("le", gives=BOOL)
+    __gt__ = _binary("lt", swap=True, gives=BOOL)
+    __ge__ = _binary("le", swap=True, gives=BOOL)
+    equals = _binary("eq", gives=BOOL)
+    differs = _binary("ne", gives=BOOL)
 
     def __neg__(self) -> Real:
         return self.trace.emit("neg", self.dtype, self)
@@ -144,7 +143,7 @@ class Real:
     @property
     def is_one(self) -> bool:
         """Known while tracing."""
-        return self.trace.instructions[self.number].detail == "1.0"
+        return bool(self.trace.instructions[self.number].detail == "1.0")
 
     @property
     def is_nan(self) -> Real:
@@ -207,7 +206,7 @@ def select(condition: Real, yes: S | float, no: S | float) -> S:
     """`yes` where the condition holds, else `no`. At least one of them is traced."""
     if isinstance(yes, Pair) or isinstance(no, Pair):
         a, b = ((x.re, x.im) if isinstance(x, Pair) else (x, 0.0) for x in (yes, no))
-        return Pair(select(condition, a[0], b[0]), select(condition, a[1], b[1]))  # type: ignore
+        return Pair(select(condition, a[0], b[0]), select(condition, a[1], b[1]))
     model = yes if isinstance(yes, Real) else no
     assert isinstance(model, Real)
     return model.trace.emit("select", model.dtype, condition, model.like(yes), model.like(no))

@@ -11,7 +11,7 @@ import psutil
 from argand.engine.buffers import BufferPool
 from argand.engine.cache import Cache
 from argand.engine.dtypes import Array, DType, HostArray
-from argand.engine.errors import LimitError
+from argand.engine.errors import BudgetError
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -40,9 +40,11 @@ class Device:
         with self._lock:
             free = self.memory - self.reserved - nbytes
             if free < 0:
-                raise LimitError(
+                raise BudgetError(
                     f"{purpose} needs {nbytes:,} bytes, but {self.memory - self.reserved:,} of"
-                    f" the memory budget of {self.memory:,} are free"
+                    f" the memory budget of {self.memory:,} are free",
+                    needed=nbytes,
+                    short=-free,
                 )
             self.reserved += nbytes
         if self.cache.nbytes + self.buffers.nbytes > free:

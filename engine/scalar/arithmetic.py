@@ -2,6 +2,7 @@
 
 import math
 import operator
+from collections.abc import Callable
 
 from argand.engine.dtypes import BOOL, complex_of, real_of
 from argand.engine.scalar.table import define
@@ -21,6 +22,19 @@ def is_moderate(z: Pair) -> Real:
 
 def larger_part(z: Pair) -> Real:
     return select(abs(z.re) >= abs(z.im), z.re, z.im)
+
+
+def times_i(z: Pair) -> Pair:
+    return Pair(-z.im, z.re)
+
+
+def turned(function: Callable[[Pair], Pair]) -> Callable[[Pair], Pair]:
+    """f(iz) / i, which makes sin of sinh and asinh of asin."""
+    return lambda z: -times_i(function(times_i(z)))
+
+
+def angle(z: Pair) -> Real:
+    return z.im.call("atan2", z.re)
 
 
 def norm(z: Pair) -> Real:
@@ -153,7 +167,7 @@ define(
 define(
     "times_i",
     lambda x: Pair(x.like(0), x),
-    lambda z: Pair(-z.im, z.re),
+    times_i,
     gradients=[lambda g, *_: -g.map("times_i")],
     dtype=complex_of,
 )
@@ -192,7 +206,7 @@ define(
 define(
     "angle",
     lambda x: x.like(0).call("atan2", x),
-    lambda z: z.im.call("atan2", z.re),
+    angle,
     gradients=[lambda g, _, x: (g * x.map("sign").map("times_i")).map("over", abs(x))],
     dtype=real_of,
     cost=3,

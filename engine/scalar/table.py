@@ -41,6 +41,11 @@ def define(
     FUNCTIONS[name] = Function(real, complex or real, gradients, dtype, cost)
 
 
+def calling(function: str) -> Body:
+    """A function of C's math.h."""
+    return lambda x, *others: x.call(function, *others)
+
+
 def holomorphic(derivative: Callable[[Node, Node], Node]) -> list[Gradient]:
     """The gradient of y = f(x), given f'(x) from x and y."""
     return [lambda g, y, x: g * derivative(x, y).conj()]

@@ -154,6 +154,10 @@ class Real:
         return abs(self).equals(math.inf)
 
     @property
+    def is_finite(self) -> Real:
+        return abs(self) < math.inf
+
+    @property
     def limits(self) -> np.finfo[Any]:
         return np.finfo(self.dtype)
 

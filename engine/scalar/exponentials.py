@@ -1,0 +1,187 @@
+"""The exponential, and the hyperbolic and circular functions that are made of it."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+from argand.engine.scalar.arithmetic import times_i, turned
+from argand.engine.scalar.table import calling, define, holomorphic
+from argand.engine.scalar.trace import Pair, Real, assume, select
+
+
+def _ceiling(x: Real) -> int:
+    """A whole number up to which exp(x) and exp(-x) are normal numbers."""
+    return int(-math.log(x.limits.tiny))
+
+
+def _clamp(x: Real, limit: float) -> Real:
+    return select(abs(x) > limit, x.like(limit).with_sign_of(x), x)
+
+
+def _excess(x: Real, limit: float) -> Real:
+    return select(x > limit, x - limit, 0)
+
+
+def _times(x: Real, y: Real) -> Real:
+    """x * y, where zero times anything is zero."""
+    zero = x.like(0).with_sign_of(x) * y.like(0).with_sign_of(y)
+    return select(x.equals(0) | y.equals(0), zero, x * y)
+
+
+def unit(angle: Real) -> Pair:
+    return Pair(angle.call("cos"), angle.call("sin"))
+
+
+def _wave(z: Pair, re: Real, im: Real, excess: Real) -> Pair:
+    """(re cos y + i im sin y) exp(excess), for z = x + iy, with no early overflow."""
+    turn, root = unit(z.im), (excess * 0.5).call("exp")
+    re, im = (_times(_times(a, b), root) for a, b in ((re, turn.re), (im, turn.im)))
+    unbounded = excess.is_inf & ~z.im.is_finite
+    return Pair(select(unbounded, excess, _times(re, root)), _times(im, root))
+
+
+def exp(z: Pair) -> Pair:
+    limit = _ceiling(z.re)
+    if assume((z.re <= limit) & z.re.is_finite):
+        return unit(z.im) * z.re.call("exp")
+    size = select(z.re > limit, limit, z.re).call("exp")
+    wave = _wave(z, size, size, _excess(z.re, limit))
+    return select(z.re.is_finite & ~z.im.is_finite, unit(z.im), wave)
+
+
+def expm1(z: Pair) -> Pair:
+    whole, turn = exp(z), unit(z.im)
+    versine = turn.im * turn.im / (1 + turn.re)  # 1 - cos, without cancelling
+    near = (abs(z.re) < 1) & (turn.re > 0)
+    re = _clamp(z.re, 1).call("expm1") * turn.re - versine
+    return Pair(select(near, re, whole.re - 1), whole.im)
+
+
+class _Hyperbola(NamedTuple):
+    sinh: Real
+    cosh: Real
+    exp: Real
+
+
+def _hyperbola(x: Real) -> _Hyperbola:
+    """Three functions from one call, for x within the ceiling."""
+    rise = abs(x).call("expm1")
+    fall = 1 / (rise + 1)
+    size = (rise + rise * fall) * 0.5
+    return _Hyperbola(size.with_sign_of(x), size + fall, select(x < 0, fall, rise + 1))
+
+
+def _hyperbolic(z: Pair, amplitudes: Callable[[_Hyperbola], tuple[Real, Real]]) -> Pair:
+    limit, turn = _ceiling(z.re), unit(z.im)
+    if assume((abs(z.re) <= limit) & z.im.is_finite):
+        re, im = amplitudes(_hyperbola(z.re))
+        return Pair(re * turn.re, im * turn.im)
+    return _wave(z, *amplitudes(_hyperbola(_clamp(z.re, limit))), _excess(abs(z.re), limit))
+
+
+def sinh(z: Pair) -> Pair:
+    return _hyperbolic(z, lambda x: (x.sinh, x.cosh))
+
+
+def cosh(z: Pair) -> Pair:
+    return _hyperbolic(z, lambda x: (x.cosh, x.sinh))
+
+
+class _Tangent:
+    """What tanh(x + iy), its derivative and the sigmoid share, after Kahan.
+
+    x is clamped to where nothing overflows. Further out, a part that isn't yet constant only
+    shrinks, as exp(-2|x|).
+    """
+
+    def __init__(self, z: Pair) -> None:
+        self.z, self.limit = z, _ceiling(z.re) // 4
+        self.quick = assume((abs(z.re) <= self.limit) & z.im.is_finite)
+        x, y = z.re, z.im
+        if not self.quick:  # at infinity, y no longer matters
+            x, y = _clamp(x, self.limit), select(x.is_inf & ~y.is_finite, 0, y)
+        self.sinh, self.cosh, self.exp = _hyperbola(x)
+        self.tan = y.call("tan")
+        self.sec_squared = self.tan.fma(self.tan, 1)
+        self.lean = self.sec_squared * self.sinh
+        self.below = self.lean.fma(self.sinh, 1)
+
+    def faded(self, part: Real) -> Real:
+        if self.quick:
+            return part
+        return part * (_excess(abs(self.z.re), self.limit) * -2).call("exp")
+
+
+def tanh(z: Pair) -> Pair:
+    t = _Tangent(z)
+    re, im = t.lean * t.cosh / t.below, t.faded(t.tan / t.below)
+    if t.quick:
+        return Pair(re, im)
+    re = select((abs(z.re) > t.limit) & ~re.is_nan, _clamp(z.re, 1), re)
+    return Pair(select(z.re.equals(0), z.re, re), select(z.im.equals(0), z.im, im))
+
+
+def sech_squared(z: Pair) -> Pair:
+    t = _Tangent(z)
+    root = Pair(t.cosh, -t.sinh * t.tan) * (1 / t.below)
+    square = root * t.sec_squared * root
+    return Pair(t.faded(square.re), t.faded(square.im))
+
+
+def sigmoid(z: Pair) -> Pair:
+    """(1 + tanh(z / 2)) / 2, with the sum worked out so that it doesn't cancel."""
+    t = _Tangent(z * 0.5)
+    re = t.lean.fma(t.exp, 1) / t.below * 0.5
+    saturated = (z.re > 2 * t.limit) & ~re.is_nan
+    return Pair(select(saturated, 1, t.faded(re)), tanh(z * 0.5).im * 0.5)
+
+
+def _decay(x: Real) -> Real:
+    return (abs(x) * -2).call("exp")
+
+
+def real_sech_squared(x: Real) -> Real:
+    decay = _decay(x)
+    return decay * 4 / decay.fma(decay + 2, 1)
+
+
+def real_sigmoid(x: Real) -> Real:
+    decay = _decay(x * 0.5)  # shared with the derivative
+    return select(x < 0, decay, 1) / (1 + decay)
+
+
+define("exp", calling("exp"), exp, holomorphic(lambda x, y: y), cost=8)
+define("expm1", calling("expm1"), expm1, holomorphic(lambda x, y: x.map("exp")), cost=12)
+define("sinh", calling("sinh"), sinh, holomorphic(lambda x, y: x.map("cosh")), cost=12)
+define("cosh", calling("cosh"), cosh, holomorphic(lambda x, y: x.map("sinh")), cost=12)
+define("sin", calling("sin"), turned(sinh), holomorphic(lambda x, y: x.map("cos")), cost=12)
+define(
+    "cos",
+    calling("cos"),
+    lambda z: cosh(times_i(z)),
+    holomorphic(lambda x, y: -x.map("sin")),
+    cost=12,
+)
+define("tanh", calling("tanh"), tanh, holomorphic(lambda x, y: x.map("sech_squared")), cost=12)
+define("tan", calling("tan"), turned(tanh), holomorphic(lambda x, y: x.map("sec_squared")), cost=12)
+define(
+    "sech_squared",
+    real_sech_squared,
+    sech_squared,
+    holomorphic(lambda x, y: y * x.map("tanh") * -2),
+    cost=12,
+)
+define(
+    "sec_squared",
+    lambda x: x.call("tan").fma(x.call("tan"), 1),
+    lambda z: sech_squared(times_i(z)),
+    holomorphic(lambda x, y: y * x.map("tan") * 2),
+    cost=12,
+)
+define(
+    "sigmoid",
+    real_sigmoid,
+    sigmoid,
+    holomorphic(lambda x, y: (x * 0.5).map("sech_squared") * 0.25),
+    cost=14,
+)

@@ -1,0 +1,149 @@
+"""Logarithms, and the powers and inverse functions that are made of them."""
+
+import math
+
+from argand.engine.scalar.arithmetic import (
+    angle,
+    divide,
+    is_moderate,
+    is_zero,
+    magnitude,
+    norm,
+    rescaling,
+    square_root,
+    times_i,
+    turned,
+)
+from argand.engine.scalar.exponentials import exp
+from argand.engine.scalar.table import calling, define, holomorphic
+from argand.engine.scalar.trace import Pair, Real, assume, select
+
+
+def _log_magnitude(z: Pair, nudge: Real | None = None) -> Real:
+    """log|z + nudge|. What rounding takes from |z|² is put back, since near 1 it is all there is."""
+    re, im, total = z.re * z.re, z.im * z.im, norm(z)
+    lost = select(re > im, im - (total - re), re - (total - im))
+    lost += z.re.fma(z.re, -re) + z.im.fma(z.im, -im)
+    if nudge is not None:
+        lost = nudge.fma(z.re.fma(2, nudge), lost)
+    moderate = (total.call("log") + select(is_zero(z), 0, lost / total)) * 0.5
+    if assume(is_moderate(z)):
+        return moderate
+    scale = rescaling(z)
+    return select(is_moderate(z), moderate, magnitude(z * scale).call("log") - scale.call("log"))
+
+
+def log(z: Pair) -> Pair:
+    return Pair(_log_magnitude(z), angle(z))
+
+
+def log1p(z: Pair) -> Pair:
+    w = z + 1
+    return Pair(_log_magnitude(w, z.re - (w.re - 1)), angle(w))
+
+
+def power(z: Pair, p: Pair) -> Pair:
+    at_zero = select(p.re > 0, 0, p.re.like(math.nan))
+    result = exp(p * log(select(is_zero(z), 1, z)))
+    return select(is_zero(z), Pair(at_zero, at_zero), result)
+
+
+def _is_huge(z: Pair) -> Real:
+    """Whether 1 is lost beside z."""
+    limit = 1 / float(z.re.limits.eps)
+    return (abs(z.re) > limit) | (abs(z.im) > limit)
+
+
+def _with_signs_of(size: Pair, z: Pair) -> Pair:
+    return Pair(size.re.with_sign_of(z.re), size.im.with_sign_of(z.im))
+
+
+def asin(z: Pair) -> Pair:
+    """Kahan's formula, in which nothing cancels and the square roots make the cuts."""
+    left, right = square_root(1 - z), square_root(z + 1)
+    re = z.re.call("atan2", (left * right).re)
+    result = Pair(re, (left.conjugate() * right).im.call("asinh"))
+    if assume(is_moderate(z + 1)):
+        return result
+    far = log(Pair(abs(z.im), abs(z.re))) + math.log(2)
+    result = select(_is_huge(z), _with_signs_of(Pair(far.im, far.re), z), result)
+    return Pair(select(z.re.equals(0), z.re, result.re), result.im)
+
+
+def atanh(z: Pair) -> Pair:
+    x, y = abs(z.re), abs(z.im)
+    gap = Pair(1 - x, y)
+    re = (x * 4 / norm(gap)).call("log1p") * 0.25
+    im = (y + y).call("atan2", gap.re.fma(1 + x, -(y * y))) * 0.5
+    if not assume(is_moderate(gap)):
+        far = select(x.is_inf | y.is_inf, 0, divide(x.like(1), Pair(x, y)).re)
+        beside_pole = (math.log(2) - y.call("log")) * 0.5
+        re = select(_is_huge(z), far, select(is_moderate(gap) | x.differs(1), re, beside_pole))
+        re = select(x.equals(0), 0, re)
+        im = select(y.is_inf | (_is_huge(z) & ~(x + y).is_nan), math.pi / 2, im)
+    return _with_signs_of(Pair(re, im), z)
+
+
+def _over_product(a: Pair, b: Pair) -> Pair:
+    """1 / (a b), where a b may overflow."""
+    one = a.re.like(1)
+    if assume(is_moderate(a)):
+        return divide(one, a * b)
+    return select(a.re.is_inf | a.im.is_inf, 0, divide(divide(one, a), b))
+
+
+def asin_slope(z: Pair) -> Pair:
+    return _over_product(square_root(1 - z), square_root(z + 1))
+
+
+def atanh_slope(z: Pair) -> Pair:
+    return _over_product(1 - z, z + 1)
+
+
+define("log", calling("log"), log, [lambda g, _, x: g / x.conj()], cost=10)
+define("log1p", calling("log1p"), log1p, [lambda g, _, x: g / (x + 1).conj()], cost=12)
+define(
+    "power",
+    calling("pow"),
+    power,
+    [lambda g, _, x, p: g * (p * x.map("power", p - 1)).conj(), None],
+    cost=22,
+)
+
+# Each inverse function has its derivative as an entry, whose own derivative then doesn't cancel.
+define("asin", calling("asin"), asin, holomorphic(lambda x, y: x.map("asin_slope")), cost=20)
+define(
+    "asinh", calling("asinh"), turned(asin), holomorphic(lambda x, y: x.map("asinh_slope")), cost=20
+)
+define("atanh", calling("atanh"), atanh, holomorphic(lambda x, y: x.map("atanh_slope")), cost=10)
+define(
+    "atan", calling("atan"), turned(atanh), holomorphic(lambda x, y: x.map("atan_slope")), cost=10
+)
+define(
+    "asin_slope",
+    lambda x: 1 / ((1 - x) * (1 + x)).call("sqrt"),
+    asin_slope,
+    holomorphic(lambda x, y: x * y * y * y),
+    cost=20,
+)
+define(
+    "asinh_slope",
+    lambda x: 1 / magnitude(Pair(x, x.like(1))),
+    lambda z: asin_slope(times_i(z)),
+    holomorphic(lambda x, y: -(x * y * y * y)),
+    cost=20,
+)
+define(
+    "atanh_slope",
+    lambda x: 1 / ((1 - x) * (1 + x)),
+    atanh_slope,
+    holomorphic(lambda x, y: x * y * y * 2),
+    cost=10,
+)
+define(
+    "atan_slope",
+    lambda x: 1 / x.fma(x, 1),
+    lambda z: atanh_slope(times_i(z)),
+    holomorphic(lambda x, y: x * y * y * -2),
+    cost=10,
+)

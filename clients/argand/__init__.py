@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from argand.client import Client as Client
+from argand.client import connect as connect
 from argand.client import local as local
 from argand.engine.errors import ArgandError as ArgandError
 from argand.engine.errors import BudgetError as BudgetError
@@ -11,6 +12,7 @@ from argand.engine.errors import ClosedError as ClosedError
 from argand.engine.errors import DeadlineError as DeadlineError
 from argand.engine.errors import DecodeError as DecodeError
 from argand.engine.errors import DeviceError as DeviceError
+from argand.engine.errors import FileError as FileError
 from argand.engine.errors import ForbiddenError as ForbiddenError
 from argand.engine.errors import GraphError as GraphError
 from argand.engine.errors import LimitError as LimitError
@@ -23,10 +25,16 @@ from argand.engine.errors import UnreachableError as UnreachableError
 from argand.engine.errors import suggestion as _suggestion
 from argand.engine.graph import Tensor as Tensor
 from argand.engine.interop import SparseArray as SparseArray
+from argand.files import load as load
+from argand.files import save as save
 from argand.ops import *  # noqa: F403
+from argand.picture import spy as spy
 from argand.tensors import grad as grad
 from argand.tensors import tensor as tensor
 from argand.tracing import Function as Function
+from argand.version import VERSION as _VERSION
+
+__version__ = _VERSION
 
 if not TYPE_CHECKING:  # where a mistyped name should stay a type error
 

@@ -2,7 +2,7 @@
 
 import weakref
 from collections.abc import Callable, Iterable
-from typing import Any, Self, overload
+from typing import TYPE_CHECKING, Any, Self, overload
 
 from argand.engine.errors import ClosedError, GraphError
 from argand.engine.graph import Graph, Tensor, flatten
@@ -13,6 +13,9 @@ from argand.nesting import Arrange, unnest
 from argand.residents import Resident, resolve
 from argand.tracing import Function
 from argand.transport import Held, LocalTransport, Transport
+
+if TYPE_CHECKING:
+    import ssl
 
 
 class Client:
@@ -118,3 +121,22 @@ class Client:
 def local(device: str = "auto") -> Client:
     """A client that runs graphs in this process, on "cpu", "gpu", or the GPU if there is one."""
     return Client(LocalTransport(device))
+
+
+def connect(
+    url: str,
+    api_key: str | None = None,
+    *,
+    timeout: float | None = None,
+    patience: float = 300.0,
+    verify: "bool | str | ssl.SSLContext" = True,
+) -> Client:
+    """A client of the server at `url`. Nothing is sent until it is used.
+
+    It waits `timeout` seconds for an answer, or by default until the server's own deadline, and
+    retries for `patience` seconds while the server is busy. `verify` may be a CA file's path.
+    """
+    from argand.remote.http import Http
+    from argand.remote.transport import RemoteTransport
+
+    return Client(RemoteTransport(Http(url, api_key, timeout, patience, verify)))

@@ -2,5 +2,5 @@
 
 from argand.engine.ops import OPS
 
-__all__ = [name for name in OPS if name != "grad" and not name.startswith("_")]
+__all__ = [name for name in OPS if name != "grad"]
 globals().update({name: OPS[name] for name in __all__})

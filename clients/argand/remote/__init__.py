@@ -1,0 +1,1 @@
+"""The transport to a server. `argand.connect` imports it on first use."""

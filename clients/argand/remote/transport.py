@@ -1,0 +1,148 @@
+"""Graphs and values to requests, and replies to values."""
+
+import functools
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import msgspec
+
+from argand.engine.device import HOST
+from argand.engine.errors import ArgandError
+from argand.engine.graph import Graph
+from argand.engine.pattern import Pattern
+from argand.engine.spec import Format, Spec
+from argand.engine.value import Value
+from argand.remote.http import Http
+from argand.remote.patterns import KnownPatterns
+from argand.remote.reaper import Reaper
+from argand.wire.errors import UnknownPatternError
+from argand.wire.graphs import write_attr, write_nodes
+from argand.wire.tensors import read_spec, read_tensor, write_tensor
+
+Document: TypeAlias = dict[str, Any]
+Known: TypeAlias = dict[str, tuple[Pattern, Format]]
+
+
+class RemoteTransport:
+    """A resident tensor is a handle."""
+
+    def __init__(self, http: Http) -> None:
+        self._http = http
+        self._patterns = KnownPatterns()
+        self._reaper = Reaper(http)
+        weakref.finalize(self, self._reaper.stop).atexit = False
+
+    def run(self, graph: Graph, inputs: Sequence[Value | str]) -> list[Value]:
+        reply, known = self._send_graph(graph, inputs, "outputs")
+        received = {name: self._read(fields, known) for name, fields in reply["outputs"].items()}
+        values: list[Value] = []
+        taken: set[Value] = set()
+        for number in graph.outputs:
+            value = received[str(number)]
+            if value in taken:
+                value = Value(value.spec, HOST.copy(value.array), value.pattern)
+            taken.add(value)
+            values.append(value)
+        return values
+
+    def keep(self, graph: Graph, inputs: Sequence[Value | str]) -> list[tuple[Spec, str]]:
+        if len(set(graph.outputs)) < len(
+            graph.outputs
+        ):  # each needs a handle, so an id, of its own
+            singles = [graph._replace(outputs=(number,)) for number in graph.outputs]
+            return [kept for single in singles for kept in self.keep(single, inputs)]
+        reply, _ = self._send_graph(graph, inputs, "keep")
+        return [
+            (read_spec(reply["kept"][name]), self._reaper.own(reply["handles"][name]))
+            for name in map(str, graph.outputs)
+        ]
+
+    def put(self, value: Value, borrowed: bool) -> str:
+        self._reaper.flush()  # the upload may need the room
+        reply, _ = self._send("/v1/tensors", [value], lambda tensors: tensors[0])
+        if value.pattern:
+            self._patterns.learn(reply["pattern"], value.pattern, value.spec.format)
+        return self._reaper.own(reply["handle"])
+
+    def free(self, held: str, wait: bool) -> None:
+        self._reaper.drop(held)
+        if wait:
+            self._reaper.flush()
+
+    def info(self) -> Document:
+        self._reaper.flush()
+        info: Document = self._http.call("GET", "/v1/info")
+        return info
+
+    def close(self) -> None:
+        self._reaper.finish()
+
+    def _send_graph(
+        self, graph: Graph, inputs: Sequence[Value | str], wanted: str
+    ) -> tuple[Document, Known]:
+        request = {"nodes": _nodes(graph), wanted: [*map(str, graph.outputs)]}
+        if dropped := self._reaper.take():
+            request["free"] = dropped
+        try:
+            reply, known = self._send(
+                "/v1/run",
+                inputs,
+                lambda tensors: {**request, "inputs": {str(at): t for at, t in enumerate(tensors)}},
+            )
+        except BaseException as error:
+            self._reaper.drop(*dropped)
+            if isinstance(error, ArgandError) and error.node is not None:
+                error.step = int(error.node)
+            raise
+        self._reaper.freed(dropped)
+        for number, name in reply.get("patterns", {}).items():
+            value = inputs[int(number)]
+            assert isinstance(value, Value) and value.pattern
+            known[name] = (value.pattern, value.spec.format)
+            self._patterns.learn(name, *known[name])
+        return reply, known
+
+    def _send(
+        self, path: str, inputs: Sequence[Value | str], request: Callable[[list[Any]], Document]
+    ) -> tuple[Document, Known]:
+        """Name the patterns that the server has seen; if it has forgotten one, send them all."""
+
+        def attempt(tensors: list[Any]) -> tuple[Document, Known]:
+            known = self._patterns.snapshot()
+            document = {**request(tensors), "known_patterns": [*known]}
+            return self._http.call("POST", path, document), known
+
+        tensors = [self._write(source, by_name=True) for source in inputs]
+        try:
+            return attempt(tensors)
+        except UnknownPatternError:
+            named = [t["pattern"] for t in tensors if isinstance(t, dict) and "pattern" in t]
+            self._patterns.forget(named)
+        return attempt([self._write(source, by_name=False) for source in inputs])
+
+    def _write(self, source: Value | str, by_name: bool) -> Any:
+        if isinstance(source, str):
+            return {"handle": source}
+        if source.spec.weak:
+            return write_attr(source.array.item())
+        if by_name and source.pattern:
+            name = self._patterns.name(source.pattern, source.spec.format)
+            if name:
+                return {**write_tensor(source, indices=False), "pattern": name}
+        return write_tensor(source)
+
+    def _read(self, fields: Document, known: Known) -> Value:
+        name = fields.get("pattern")
+        if name is None:
+            return read_tensor(fields)
+        value = read_tensor(fields, known[name][0] if name in known else None)
+        assert value.pattern
+        known[name] = (value.pattern, value.spec.format)
+        self._patterns.learn(name, *known[name])
+        return value
+
+
+@functools.lru_cache(maxsize=64)
+def _nodes(graph: Graph) -> msgspec.Raw:
+    return msgspec.Raw(msgspec.msgpack.encode(write_nodes(graph)))

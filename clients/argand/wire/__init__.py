@@ -1,0 +1,1 @@
+"""The protocol, apart from HTTP: bytes <-> documents <-> tensors, graphs and errors."""

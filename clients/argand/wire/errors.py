@@ -1,0 +1,38 @@
+"""Errors to documents and back, so that a client raises what the server did."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from argand.engine.errors import ArgandError, ServerError, UnknownHandleError
+
+MAX_MESSAGE = 2000
+
+
+class UnknownPatternError(UnknownHandleError):
+    """The server has forgotten a named pattern, so its indices must be sent again."""
+
+    code = "unknown_pattern"
+
+
+def write_error(error: ArgandError) -> dict[str, Any]:
+    node = None if error.node is None else _text(error.node)
+    return {"error": {"code": error.code, "message": _text(str(error)), "node": node}}
+
+
+def read_error(document: Any) -> ArgandError:
+    fields = document["error"]
+    kinds = (kind for kind in _family(ArgandError) if kind.code == fields["code"])
+    error = next(kinds, ServerError)(fields["message"])
+    error.node = fields["node"]
+    return error
+
+
+def _text(text: str) -> str:
+    """Short, and encodable even if it quotes a lone surrogate."""
+    return text[:MAX_MESSAGE].encode(errors="backslashreplace").decode()
+
+
+def _family(kind: type[ArgandError]) -> Iterator[type[ArgandError]]:
+    yield kind
+    for subclass in kind.__subclasses__():
+        yield from _family(subclass)

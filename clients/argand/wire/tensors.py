@@ -1,0 +1,101 @@
+"""Values to the fields of a tensor in a document, and back."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from argand.engine.buffers import POOLED_BYTES
+from argand.engine.device import HOST
+from argand.engine.dtypes import INDEX_DTYPES, DType, HostArray, as_dtype
+from argand.engine.errors import TensorError
+from argand.engine.pattern import Pattern
+from argand.engine.spec import Format, Shape, Spec, check, dense
+from argand.engine.value import Value, coo_value, csr_value, dense_value, sparse_value
+from argand.wire.arrays import read_array
+from argand.wire.encoding import Claim, Flat
+
+INDEX_FIELDS: dict[Format, tuple[str, ...]] = {
+    "dense": (),
+    "coo": ("indices",),
+    "csr": ("crows", "cols"),
+}
+INDEX_SCRATCH = 16  # bytes for each index while a pattern is checked and stored
+
+
+def write_spec(spec: Spec) -> dict[str, Any]:
+    fields = {"format": spec.format, "dtype": spec.dtype.name, "shape": spec.shape}
+    if spec.format == "coo":
+        return {**fields, "sparse_dim": spec.sparse_dim, "index_dtype": spec.index_dtype.name}
+    return {**fields, "index_dtype": spec.index_dtype.name} if spec.sparse else fields
+
+
+def read_spec(fields: Mapping[str, Any]) -> Spec:
+    """The spec of `write_spec`, with `nnz` if the fields have it."""
+    format, shape, dtype = fields["format"], tuple(fields["shape"]), as_dtype(fields["dtype"])
+    if format == "dense":
+        return dense(shape, dtype)
+    sparse_dim = fields.get("sparse_dim")
+    if sparse_dim is None:
+        sparse_dim = len(shape)
+    elif format == "csr" and sparse_dim != len(shape):
+        raise TensorError(f"sparse_dim is {sparse_dim}, but every axis of a CSR tensor is sparse")
+    index_dtype = as_dtype(fields.get("index_dtype", "int64"), INDEX_DTYPES)
+    return Spec(format, shape, dtype, sparse_dim, index_dtype, fields.get("nnz", 0))
+
+
+def write_tensor(value: Value, indices: bool = True) -> dict[str, Any]:
+    """Without `indices`, the caller must name the pattern."""
+    spec = value.spec
+    fields = write_spec(spec)
+    if indices and spec.sparse:
+        arrays = value.index_arrays()
+        if spec.format == "coo":
+            fields["indices"] = Flat(arrays, spec.index_dtype)
+        else:
+            fields["crows"] = Flat(arrays[:1], spec.index_dtype)
+            fields["cols"] = Flat(arrays[1:], spec.index_dtype)
+    fields["values"] = Flat([value.device.download(value.array)], spec.dtype)
+    return fields
+
+
+def read_tensor(
+    fields: Mapping[str, Any], pattern: Pattern | None = None, claim: Claim = HOST.require
+) -> Value:
+    """The validated value, on `pattern` if the fields name one. Large values may share the body."""
+    spec = check(read_spec(fields))
+    wanted = () if pattern else INDEX_FIELDS[spec.format]
+    for name in ("indices", "crows", "cols"):
+        if name not in wanted and fields.get(name) is not None:
+            kind = "names its pattern" if pattern else f"has format {spec.format!r}"
+            raise TensorError(f"a tensor that {kind} takes no {name}")
+    indices = [read_array(fields.get(name), spec.index_dtype, name, claim) for name in wanted]
+    values = read_array(fields.get("values"), spec.dtype, "values", claim)
+    copy = values.nbytes < POOLED_BYTES or not (values.flags.writeable and values.flags.aligned)
+    scratch = INDEX_SCRATCH * sum([array.size for array in indices])
+    claim(scratch + copy * values.nbytes, "reading a tensor")
+    if pattern:
+        if pattern.shape != spec.shape[: spec.sparse_dim]:
+            raise TensorError(f"shape is {spec.shape}, but the named pattern's is {pattern.shape}")
+        return sparse_value(spec.format, pattern, values, spec.shape, spec.index_dtype, copy)
+    if spec.format == "csr":
+        return csr_value(indices[0], indices[1], values, spec.shape, spec.index_dtype, copy)
+    if spec.format == "coo":
+        axes = _by_axis(indices[0], spec.sparse_dim)
+        return coo_value(axes, values, spec.shape, spec.index_dtype, copy)
+    return dense_value(_shaped(values, spec.shape, spec.dtype), copy)
+
+
+def _by_axis(indices: HostArray, sparse_dim: int) -> HostArray:
+    if indices.size % sparse_dim:
+        raise TensorError(
+            f"indices has {indices.size} items, which is no multiple of sparse_dim, {sparse_dim}"
+        )
+    return indices.reshape(sparse_dim, indices.size // sparse_dim)
+
+
+def _shaped(values: HostArray, shape: Shape, dtype: DType) -> HostArray:
+    if values.size != math.prod(shape):
+        raise TensorError(
+            f"values has {values.size} {dtype} items, but shape {shape} needs {math.prod(shape)}"
+        )
+    return values.reshape(shape)

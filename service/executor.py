@@ -1,0 +1,48 @@
+"""What the service needs from whatever runs its graphs, and the engine in that role."""
+
+from collections.abc import Callable, Sequence
+from typing import Protocol
+
+from argand.engine.device import Device
+from argand.engine.engine import Engine
+from argand.engine.graph import Graph
+from argand.engine.value import Value
+
+
+class Executor(Protocol):
+    name: str  # "cpu" or "gpu"
+    description: str
+    device: Device  # where resident tensors are held
+    concurrency: int  # runs that a client does well to have under way
+
+    def run(
+        self, graph: Graph, inputs: Sequence[Value], checkpoint: Callable[[], None]
+    ) -> list[Value]:
+        """Called from many threads. It calls `checkpoint` often, which raises to stop the run."""
+
+    def ready(self) -> bool:
+        """Whether a run would be served now. Must not block."""
+
+    def close(self) -> None: ...
+
+
+class EngineExecutor:
+    """Runs graphs in the server's own process."""
+
+    def __init__(self, device: str, concurrency: int) -> None:
+        self._engine = Engine(device)
+        self.name: str = self._engine.backend.name
+        self.description: str = self._engine.backend.description
+        self.device: Device = self._engine.device
+        self.concurrency = concurrency
+
+    def run(
+        self, graph: Graph, inputs: Sequence[Value], checkpoint: Callable[[], None]
+    ) -> list[Value]:
+        return self._engine.run(graph, inputs, checkpoint)
+
+    def ready(self) -> bool:
+        return True
+
+    def close(self) -> None:
+        pass

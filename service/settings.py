@@ -1,0 +1,80 @@
+"""Everything an operator can set. Each field is also an ARGAND_* environment variable."""
+
+import contextlib
+import os
+from pathlib import Path, PurePosixPath
+from typing import Literal
+
+import psutil
+from pydantic import Field, FilePath, SecretStr
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+MEMORY_SHARE = 0.75  # the rest is for the interpreter, compiled code and the allocator's slack
+
+
+def container_memory(
+    groups: Path = Path("/proc/self/cgroup"), root: Path = Path("/sys/fs/cgroup")
+) -> int:
+    """The machine's memory, or the tightest limit of the control groups that we are in."""
+    limits: list[int] = [psutil.virtual_memory().total]
+    for line in groups.read_text().splitlines() if groups.exists() else ():
+        _, controllers, path = line.split(":", 2)
+        if controllers in ("", "memory"):  # version 2, or version 1's memory controller
+            name = "memory.limit_in_bytes" if controllers else "memory.max"
+            own = PurePosixPath(path.lstrip("/"))
+            for group in (own, *own.parents):
+                with contextlib.suppress(OSError, ValueError):  # not mounted here, or "max"
+                    limits.append(int((root / controllers / group / name).read_text()))
+    return min(limits)
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="ARGAND_", env_ignore_empty=True, hide_input_in_errors=True, frozen=True
+    )
+
+    host: str = Field("127.0.0.1", description="Address to listen on. Beyond loopback needs a key.")
+    port: int = Field(8000, ge=0, le=65535, description="Port to listen on; 0 picks a free one.")
+    device: Literal["auto", "cpu", "gpu"] = Field(
+        "auto", description="Where graphs run; auto takes the GPU if there is one."
+    )
+    api_key: SecretStr | None = Field(
+        None, description="Key that clients must send, or several separated by commas."
+    )
+    ssl_certfile: FilePath | None = Field(None, description="Certificate chain, to serve HTTPS.")
+    ssl_keyfile: FilePath | None = Field(None, description="The certificate's private key.")
+
+    max_memory: int = Field(
+        default_factory=lambda: int(MEMORY_SHARE * container_memory()),
+        gt=0,
+        description="Memory budget in bytes; by default 75% of the machine's or container's.",
+    )
+    max_body: int = Field(1 << 36, gt=0, description="Bytes in a request's body.")
+    max_text: int = Field(
+        1 << 27, gt=0, description="Bytes of JSON, or of msgpack other than bin, in a body."
+    )
+    max_nodes: int = Field(200_000, gt=0, description="Nodes in a graph; also its inputs.")
+    max_seconds: float = Field(
+        3600.0, gt=0, description="Seconds for a run, its wait in the queue included."
+    )
+    max_running: int = Field(
+        max(8, os.cpu_count() or 1), gt=0, description="Requests that are worked on at once."
+    )
+    max_queue: int = Field(256, ge=0, description="Requests that may wait; more are answered 503.")
+    stall_seconds: float = Field(
+        10.0, gt=0, description="Seconds in which a transfer must move another 256 KiB."
+    )
+    upload_seconds: float = Field(1800.0, gt=0, description="Seconds for a whole upload.")
+    idle_seconds: float = Field(
+        3600.0,
+        ge=0,
+        description="Seconds unused after which a resident tensor may go, if memory is short.",
+    )
+    log_level: Literal["debug", "info", "warning", "error"] = Field(
+        "info", description="At info, every request is logged but health checks and metrics."
+    )
+
+    @property
+    def keys(self) -> list[str]:
+        listed = self.api_key.get_secret_value() if self.api_key else ""
+        return [key.strip() for key in listed.split(",") if key.strip()]

@@ -1,0 +1,17 @@
+import ast
+
+import argand as ag
+from argand import stub
+from argand.engine.ops import OPS
+
+
+def test_the_stub_is_fresh():
+    assert stub.PATH.read_text(encoding="utf-8") == stub.render(), "run python -m argand.stub"
+
+
+def test_editors_see_every_op():
+    functions = [
+        node for node in ast.parse(stub.render()).body if isinstance(node, ast.FunctionDef)
+    ]
+    assert {node.name for node in functions} == OPS.keys() - {"grad"}
+    assert all(ast.get_docstring(node) and callable(getattr(ag, node.name)) for node in functions)

@@ -123,7 +123,7 @@ _define("exp", "The exponential.", group=DENSE)
 _define("log", "The principal natural logarithm.", group=DENSE)
 _define("cos", "The cosine.", group=DENSE)
 _define("cosh", "The hyperbolic cosine.", group=DENSE)
-_define("reciprocal", "1 / x.", lambda x: 1 / x, _as_quotient, group=DENSE)
+_define("reciprocal", "1 / x.", None, _as_quotient, group=DENSE)
 _define("sigmoid", "1 / (1 + exp(-x)).", group=DENSE)
 
 
@@ -153,8 +153,9 @@ def pow_(x: Spec, factor: Number) -> Rule:
             return x.of(base.map("sqrt"))
         if exact or (small and factor == int(factor.real)):
             count = int(factor.real)
-            return x.of(_repeated(base, count) if count > 0 else _repeated(1 / base, -count))
-        return x.of(base.map("power", lowering.scalar(factor, out.dtype)))
+            return x.of(_repeated(base if count > 0 else base.map("reciprocal"), abs(count)))
+        exponent = (factor, out.dtype) if factor.imag else (factor.real, real_of(out.dtype))
+        return x.of(base.map("power", lowering.scalar(*exponent)))
 
     return Rule(out, lower)
 

@@ -24,13 +24,26 @@ def larger_part(z: Pair) -> Real:
     return select(abs(z.re) >= abs(z.im), z.re, z.im)
 
 
-def times_i(z: Pair) -> Pair:
-    return Pair(-z.im, z.re)
+def swap(z: Pair) -> Pair:
+    return Pair(z.im, z.re)
 
 
-def turned(function: Callable[[Pair], Pair]) -> Callable[[Pair], Pair]:
-    """f(iz) / i, which makes sin of sinh and asinh of asin."""
-    return lambda z: -times_i(function(times_i(z)))
+def odd_across(function: Callable[[Pair], Pair]) -> Callable[[Pair], Pair]:
+    """f(iz) / i for an odd f, which makes sin of sinh."""
+    return lambda z: swap(function(swap(z)))
+
+
+def even_across(function: Callable[[Pair], Pair]) -> Callable[[Pair], Pair]:
+    """f(iz) for an even f, which makes cos of cosh."""
+    return lambda z: function(swap(z)).conjugate()
+
+
+def with_signs_of(size: Pair, z: Pair) -> Pair:
+    return Pair(size.re.with_sign_of(z.re), size.im.with_sign_of(z.im))
+
+
+def real_angle(x: Real) -> Real:
+    return select(x.is_nan, x, select(x.like(1).with_sign_of(x) < 0, math.pi, x.like(0)))
 
 
 def angle(z: Pair) -> Real:
@@ -89,6 +102,18 @@ def divide(x: Scalar, y: Scalar) -> Pair:
     )
     quotient = divide(top, large + small * ratio) * (y_scale / x_scale)
     return select(is_zero(y), divide(x, abs(y.re)), quotient)
+
+
+def reciprocal(z: Pair) -> Pair:
+    if assume(is_moderate(z) & ~is_zero(z)):
+        return with_signs_of(shrink(z, norm(z)), z.conjugate())
+    one = select(is_zero(z), math.nan, z.re.like(1))  # NumPy has no reciprocal of 0j
+    return with_signs_of(divide(one, z), z.conjugate())
+
+
+def square(z: Pair) -> Pair:
+    gap = abs(z.re) - abs(z.im)  # exact where the squares would cancel
+    return Pair(select(gap.equals(0), 0, gap * (abs(z.re) + abs(z.im))), z.re * z.im * 2)
 
 
 def square_root(z: Pair) -> Pair:
@@ -156,7 +181,10 @@ define(
 )
 define("neg", operator.neg, gradients=[lambda g, *_: -g])
 define("conj", lambda x: x.conjugate(), gradients=[lambda g, *_: g.conj()])
-define("square", lambda x: x * x, gradients=[lambda g, _, x: (g * 2) * x.conj()], cost=2)
+define("square", lambda x: x * x, square, [lambda g, _, x: (g * 2) * x.conj()], cost=2)
+define(
+    "reciprocal", lambda x: 1 / x, reciprocal, [lambda g, y, _: -(g * y.conj() * y.conj())], cost=4
+)
 define(
     "sqrt",
     lambda x: x.call("sqrt"),
@@ -167,7 +195,7 @@ define(
 define(
     "times_i",
     lambda x: Pair(x.like(0), x),
-    times_i,
+    lambda z: Pair(-z.im, z.re),
     gradients=[lambda g, *_: -g.map("times_i")],
     dtype=complex_of,
 )
@@ -205,7 +233,7 @@ define(
 )
 define(
     "angle",
-    lambda x: x.like(0).call("atan2", x),
+    real_angle,
     angle,
     gradients=[lambda g, _, x: (g * x.map("sign").map("times_i")).map("over", abs(x))],
     dtype=real_of,

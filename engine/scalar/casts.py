@@ -10,6 +10,7 @@ from argand.engine.dtypes import (
     DTYPES,
     FLOAT16,
     FLOAT32,
+    FLOAT64,
     HALVES,
     INT64,
     DType,
@@ -21,6 +22,7 @@ from argand.engine.scalar.trace import Pair, Real, Scalar, select
 
 UINT16: DType = np.dtype(np.uint16)
 UINT32: DType = np.dtype(np.uint32)
+UINT64: DType = np.dtype(np.uint64)
 
 EXPONENT_GAP = 127 - 15  # between the biases of float32 and float16
 
@@ -56,14 +58,22 @@ def to_half(x: Real, dtype: DType) -> Real:
     return (select(x.is_nan, 0x7E00, size) | ((bits >> 16) & 0x8000)).convert(UINT16)
 
 
+def round_to_odd(x: Real) -> Real:
+    """A float64 as a float32 whose last bit tells of all dropped, so it can be rounded again."""
+    bits, dropped = x.bitcast(UINT64), 2 ** (52 - 23) - 1
+    rest = bits & dropped
+    return ((bits ^ rest) | ((rest + dropped) & (dropped + 1))).bitcast(FLOAT64).convert(FLOAT32)
+
+
 def cast(x: Scalar, dtype: DType) -> Scalar:
     if is_complex(dtype):
         re, im = (x.re, x.im) if isinstance(x, Pair) else (x, x.like(0))
         return Pair(re.convert(real_of(dtype)), im.convert(real_of(dtype)))
     if isinstance(x, Pair):
         return x.re.convert(BOOL) | x.im.convert(BOOL) if dtype == BOOL else cast(x.re, dtype)
-    if dtype in HALVES:
-        return to_half(x.convert(FLOAT32), dtype)
+    if dtype in HALVES:  # as in ml_dtypes, bfloat16 is rounded by way of float32
+        once = (x.dtype, dtype) == (FLOAT64, FLOAT16)
+        return to_half(round_to_odd(x) if once else x.convert(FLOAT32), dtype)
     if x.dtype.kind == "f" and dtype.kind in "iu":
         x = x.convert(INT64)  # narrower types then wrap, as in NumPy
     return x.convert(dtype)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-from argand.engine.scalar.arithmetic import times_i, turned
+from argand.engine.scalar.arithmetic import even_across, odd_across
 from argand.engine.scalar.table import calling, define, holomorphic
 from argand.engine.scalar.trace import Pair, Real, assume, select
 
@@ -32,12 +32,21 @@ def unit(angle: Real) -> Pair:
     return Pair(angle.call("cos"), angle.call("sin"))
 
 
-def _wave(z: Pair, re: Real, im: Real, excess: Real) -> Pair:
-    """(re cos y + i im sin y) exp(excess), for z = x + iy, with no early overflow."""
-    turn, root = unit(z.im), (excess * 0.5).call("exp")
-    re, im = (_times(_times(a, b), root) for a, b in ((re, turn.re), (im, turn.im)))
-    unbounded = excess.is_inf & ~z.im.is_finite
-    return Pair(select(unbounded, excess, _times(re, root)), _times(im, root))
+def stretch(z: Pair, by: Real) -> Pair:
+    """z * by, in which a zero part stays zero."""
+    return Pair(_times(z.re, by), _times(z.im, by))
+
+
+def _settled(z: Pair) -> Real:
+    """y, or a zero in place of an infinite or NaN y that an infinite x makes irrelevant."""
+    return select(z.re.is_inf & ~z.im.is_finite, z.im.like(0).with_sign_of(z.im), z.im)
+
+
+def _wave(y: Real, re: Real, im: Real, excess: Real) -> Pair:
+    """(re cos y + i im sin y) exp(excess), with no early overflow."""
+    turn, root = unit(y), (excess * 0.5).call("exp")
+    wave = stretch(stretch(Pair(_times(re, turn.re), _times(im, turn.im)), root), root)
+    return Pair(select(excess.is_inf & ~y.is_finite, excess, wave.re), wave.im)
 
 
 def exp(z: Pair) -> Pair:
@@ -45,8 +54,10 @@ def exp(z: Pair) -> Pair:
     if assume((z.re <= limit) & z.re.is_finite):
         return unit(z.im) * z.re.call("exp")
     size = select(z.re > limit, limit, z.re).call("exp")
-    wave = _wave(z, size, size, _excess(z.re, limit))
-    return select(z.re.is_finite & ~z.im.is_finite, unit(z.im), wave)
+    y = select(z.re < 0, _settled(z), z.im)
+    return select(
+        z.re.is_finite & ~y.is_finite, unit(y), _wave(y, size, size, _excess(z.re, limit))
+    )
 
 
 def expm1(z: Pair) -> Pair:
@@ -76,7 +87,7 @@ def _hyperbolic(z: Pair, amplitudes: Callable[[_Hyperbola], tuple[Real, Real]]) 
     if assume((abs(z.re) <= limit) & z.im.is_finite):
         re, im = amplitudes(_hyperbola(z.re))
         return Pair(re * turn.re, im * turn.im)
-    return _wave(z, *amplitudes(_hyperbola(_clamp(z.re, limit))), _excess(abs(z.re), limit))
+    return _wave(z.im, *amplitudes(_hyperbola(_clamp(z.re, limit))), _excess(abs(z.re), limit))
 
 
 def sinh(z: Pair) -> Pair:
@@ -97,9 +108,7 @@ class _Tangent:
     def __init__(self, z: Pair) -> None:
         self.z, self.limit = z, _ceiling(z.re) // 4
         self.quick = assume((abs(z.re) <= self.limit) & z.im.is_finite)
-        x, y = z.re, z.im
-        if not self.quick:  # at infinity, y no longer matters
-            x, y = _clamp(x, self.limit), select(x.is_inf & ~y.is_finite, 0, y)
+        x, y = (z.re, z.im) if self.quick else (_clamp(z.re, self.limit), _settled(z))
         self.sinh, self.cosh, self.exp = _hyperbola(x)
         self.tan = y.call("tan")
         self.sec_squared = self.tan.fma(self.tan, 1)
@@ -154,16 +163,18 @@ define("exp", calling("exp"), exp, holomorphic(lambda x, y: y), cost=8)
 define("expm1", calling("expm1"), expm1, holomorphic(lambda x, y: x.map("exp")), cost=12)
 define("sinh", calling("sinh"), sinh, holomorphic(lambda x, y: x.map("cosh")), cost=12)
 define("cosh", calling("cosh"), cosh, holomorphic(lambda x, y: x.map("sinh")), cost=12)
-define("sin", calling("sin"), turned(sinh), holomorphic(lambda x, y: x.map("cos")), cost=12)
+define("sin", calling("sin"), odd_across(sinh), holomorphic(lambda x, y: x.map("cos")), cost=12)
 define(
     "cos",
     calling("cos"),
-    lambda z: cosh(times_i(z)),
+    even_across(cosh),
     holomorphic(lambda x, y: -x.map("sin")),
     cost=12,
 )
 define("tanh", calling("tanh"), tanh, holomorphic(lambda x, y: x.map("sech_squared")), cost=12)
-define("tan", calling("tan"), turned(tanh), holomorphic(lambda x, y: x.map("sec_squared")), cost=12)
+define(
+    "tan", calling("tan"), odd_across(tanh), holomorphic(lambda x, y: x.map("sec_squared")), cost=12
+)
 define(
     "sech_squared",
     real_sech_squared,
@@ -174,7 +185,7 @@ define(
 define(
     "sec_squared",
     lambda x: x.call("tan").fma(x.call("tan"), 1),
-    lambda z: sech_squared(times_i(z)),
+    even_across(sech_squared),
     holomorphic(lambda x, y: y * x.map("tan") * 2),
     cost=12,
 )

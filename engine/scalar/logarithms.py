@@ -1,20 +1,22 @@
-"""Logarithms, and the powers and inverse functions that are made of them."""
+"""Logarithms, and the inverse functions that are made of them."""
 
 import math
 
 from argand.engine.scalar.arithmetic import (
     angle,
     divide,
+    even_across,
     is_moderate,
     is_zero,
     magnitude,
     norm,
+    odd_across,
+    reciprocal,
     rescaling,
     square_root,
-    times_i,
-    turned,
+    swap,
+    with_signs_of,
 )
-from argand.engine.scalar.exponentials import exp
 from argand.engine.scalar.table import calling, define, holomorphic
 from argand.engine.scalar.trace import Pair, Real, assume, select
 
@@ -42,20 +44,10 @@ def log1p(z: Pair) -> Pair:
     return Pair(_log_magnitude(w, z.re - (w.re - 1)), angle(w))
 
 
-def power(z: Pair, p: Pair) -> Pair:
-    at_zero = select(p.re > 0, 0, p.re.like(math.nan))
-    result = exp(p * log(select(is_zero(z), 1, z)))
-    return select(is_zero(z), Pair(at_zero, at_zero), result)
-
-
 def _is_huge(z: Pair) -> Real:
     """Whether 1 is lost beside z."""
     limit = 1 / float(z.re.limits.eps)
     return (abs(z.re) > limit) | (abs(z.im) > limit)
-
-
-def _with_signs_of(size: Pair, z: Pair) -> Pair:
-    return Pair(size.re.with_sign_of(z.re), size.im.with_sign_of(z.im))
 
 
 def asin(z: Pair) -> Pair:
@@ -66,7 +58,7 @@ def asin(z: Pair) -> Pair:
     if assume(is_moderate(z + 1)):
         return result
     far = log(Pair(abs(z.im), abs(z.re))) + math.log(2)
-    result = select(_is_huge(z), _with_signs_of(Pair(far.im, far.re), z), result)
+    result = select(_is_huge(z), with_signs_of(swap(far), z), result)
     return Pair(select(z.re.equals(0), z.re, result.re), result.im)
 
 
@@ -76,20 +68,19 @@ def atanh(z: Pair) -> Pair:
     re = (x * 4 / norm(gap)).call("log1p") * 0.25
     im = (y + y).call("atan2", gap.re.fma(1 + x, -(y * y))) * 0.5
     if not assume(is_moderate(gap)):
-        far = select(x.is_inf | y.is_inf, 0, divide(x.like(1), Pair(x, y)).re)
+        far = select(x.is_inf | y.is_inf, 0, reciprocal(Pair(x, y)).re)
         beside_pole = (math.log(2) - y.call("log")) * 0.5
         re = select(_is_huge(z), far, select(is_moderate(gap) | x.differs(1), re, beside_pole))
         re = select(x.equals(0), 0, re)
         im = select(y.is_inf | (_is_huge(z) & ~(x + y).is_nan), math.pi / 2, im)
-    return _with_signs_of(Pair(re, im), z)
+    return with_signs_of(Pair(re, im), z)
 
 
 def _over_product(a: Pair, b: Pair) -> Pair:
     """1 / (a b), where a b may overflow."""
-    one = a.re.like(1)
     if assume(is_moderate(a)):
-        return divide(one, a * b)
-    return select(a.re.is_inf | a.im.is_inf, 0, divide(divide(one, a), b))
+        return reciprocal(a * b)
+    return select(a.re.is_inf | a.im.is_inf, 0, divide(reciprocal(a), b))
 
 
 def asin_slope(z: Pair) -> Pair:
@@ -102,22 +93,23 @@ def atanh_slope(z: Pair) -> Pair:
 
 define("log", calling("log"), log, [lambda g, _, x: g / x.conj()], cost=10)
 define("log1p", calling("log1p"), log1p, [lambda g, _, x: g / (x + 1).conj()], cost=12)
-define(
-    "power",
-    calling("pow"),
-    power,
-    [lambda g, _, x, p: g * (p * x.map("power", p - 1)).conj(), None],
-    cost=22,
-)
 
 # Each inverse function has its derivative as an entry, whose own derivative then doesn't cancel.
 define("asin", calling("asin"), asin, holomorphic(lambda x, y: x.map("asin_slope")), cost=20)
 define(
-    "asinh", calling("asinh"), turned(asin), holomorphic(lambda x, y: x.map("asinh_slope")), cost=20
+    "asinh",
+    calling("asinh"),
+    odd_across(asin),
+    holomorphic(lambda x, y: x.map("asinh_slope")),
+    cost=20,
 )
 define("atanh", calling("atanh"), atanh, holomorphic(lambda x, y: x.map("atanh_slope")), cost=10)
 define(
-    "atan", calling("atan"), turned(atanh), holomorphic(lambda x, y: x.map("atan_slope")), cost=10
+    "atan",
+    calling("atan"),
+    odd_across(atanh),
+    holomorphic(lambda x, y: x.map("atan_slope")),
+    cost=10,
 )
 define(
     "asin_slope",
@@ -129,7 +121,7 @@ define(
 define(
     "asinh_slope",
     lambda x: 1 / magnitude(Pair(x, x.like(1))),
-    lambda z: asin_slope(times_i(z)),
+    even_across(asin_slope),
     holomorphic(lambda x, y: -(x * y * y * y)),
     cost=20,
 )
@@ -143,7 +135,7 @@ define(
 define(
     "atan_slope",
     lambda x: 1 / x.fma(x, 1),
-    lambda z: atanh_slope(times_i(z)),
+    even_across(atanh_slope),
     holomorphic(lambda x, y: x * y * y * -2),
     cost=10,
 )

@@ -1,0 +1,3 @@
+from argand.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,133 @@
+"""NumPy's .npy and .npz files, and SciPy's layout of a sparse array in an .npz."""
+
+import math
+import os
+import zipfile
+from collections.abc import Callable
+from functools import partial
+from typing import IO, Any, BinaryIO
+
+import numpy as np
+import scipy.sparse
+from numpy.lib import format as npy
+
+from argand.engine.device import HOST
+from argand.engine.dtypes import BFLOAT16, HostArray
+from argand.engine.errors import FileError
+from argand.engine.interop import SparseArray, from_value, to_value
+
+_NAMELESS_BFLOAT16 = np.dtype("V2")  # how NumPy writes that type
+
+
+def read_npy(file: BinaryIO) -> dict[str, Callable[[], Any]]:
+    return {"": lambda: _numbers(_read_array(file, os.fstat(file.fileno()).st_size))}
+
+
+def read_npz(file: BinaryIO) -> dict[str, Callable[[], Any]]:
+    try:
+        archive = zipfile.ZipFile(file)
+    except zipfile.BadZipFile:
+        raise FileError("it is cut short, or is not an .npz archive") from None
+
+    def member(name: str) -> HostArray:
+        with archive.open(f"{name}.npy") as stream:
+            return _read_array(stream, archive.getinfo(f"{name}.npy").file_size)
+
+    def numbers(name: str) -> HostArray:
+        return _numbers(member(name))
+
+    names = [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
+    if {"format", "shape", "data"} <= set(names):
+        return {"": lambda: _sparse({name: member(name) for name in names})}
+    return {name: partial(numbers, name) for name in names}
+
+
+def write_npy(file: BinaryIO, data: Any) -> None:
+    if not isinstance(data, np.ndarray):
+        raise FileError(".npy holds dense arrays only; use .npz, or save data.toarray()")
+    np.save(file, data, allow_pickle=False)
+
+
+def write_npz(file: BinaryIO, data: Any) -> None:
+    if isinstance(data, np.ndarray):
+        np.savez(file, data=data)
+    elif isinstance(data, SparseArray):
+        structure: dict[str, Any] = {"coords": data.indices}
+        if data.format == "csr":
+            structure = {"indptr": data.crows, "indices": data.cols}
+        np.savez(file, format=data.format, shape=data.shape, data=data.data, **structure)
+    else:
+        scipy.sparse.save_npz(file, data, compressed=False)
+
+
+def _read_array(stream: IO[bytes], size: int) -> HostArray:
+    """The array in a stream of `size` bytes, which is measured before any memory is taken."""
+    if stream.read(len(npy.MAGIC_PREFIX)) != npy.MAGIC_PREFIX:
+        raise FileError("it does not start as an array saved by NumPy does")
+    stream.seek(0)
+    major, _ = npy.read_magic(stream)
+    read_header = npy.read_array_header_1_0 if major == 1 else npy.read_array_header_2_0
+    shape, _, dtype = read_header(stream)
+    if dtype.hasobject:
+        raise FileError(
+            "it holds pickled Python objects, which are never loaded;"
+            " save a sparse matrix with scipy.sparse.save_npz or ag.save"
+        )
+    needed, present = math.prod(shape) * dtype.itemsize, size - stream.tell()
+    if present != needed:
+        raise FileError(
+            f"it is {'cut short' if present < needed else 'too long'}: {dtype} of shape {shape}"
+            f" takes {needed:,} bytes, but {present:,} follow the header"
+        )
+    stream.seek(0)
+    return npy.read_array(stream, allow_pickle=False)
+
+
+def _numbers(array: HostArray) -> HostArray:
+    if array.dtype == _NAMELESS_BFLOAT16:
+        return array.view(BFLOAT16)
+    if array.dtype.kind not in "biufc":
+        raise FileError(f"it holds {array.dtype}, not numbers")
+    return array
+
+
+def _sparse(arrays: dict[str, HostArray]) -> Any:
+    """SciPy's own loader trusts the indices, and can't hold every sparse result."""
+
+    def field(name: str) -> HostArray:
+        if name not in arrays:
+            raise FileError(f"its sparse array lacks the field {name!r}")
+        return _numbers(arrays[name])
+
+    format, data = arrays["format"].astype(str).item(), field("data")
+    shape = tuple(field("shape").astype(np.int64, casting="same_kind").tolist())
+    if format == "coo":
+        coords = field("coords") if "coords" in arrays else np.stack([field("row"), field("col")])
+        sparse = SparseArray("coo", shape, data, indices=coords)
+    elif format == "csr" and len(shape) > 1:
+        sparse = SparseArray("csr", shape, data, crows=field("indptr"), cols=field("indices"))
+    elif format == "dia":
+        require_rows(shape[0])
+        sparse = scipy.sparse.dia_array((data, field("offsets")), shape=shape)
+    elif format in ("csc", "bsr", "csr"):
+        sparse = compressed(format, data, field("indices"), field("indptr"), shape)
+    else:
+        raise FileError(f"its sparse format {format[:20]!r} is unknown")
+    return from_value(to_value(sparse, copy=False))
+
+
+def require_rows(rows: int) -> None:
+    """A small file can declare more rows than CSR's pointers have memory for."""
+    HOST.require(32 * rows, f"a CSR matrix of {rows:,} rows")
+
+
+def compressed(
+    format: str, data: HostArray, indices: HostArray, indptr: HostArray, shape: tuple[int, ...]
+) -> Any:
+    """A SciPy array of a compressed format, with the checks that its conversions rely on."""
+    if indptr[-1:].tolist() != [len(data)] or (indptr[1:] < indptr[:-1]).any():
+        raise FileError(f"its pointers don't rise to the number of entries, {len(data):,}")
+    require_rows(shape[0])
+    matrix = getattr(scipy.sparse, f"{format}_array")((data, indices, indptr), shape=shape)
+    matrix.check_format(full_check=True)
+    return matrix

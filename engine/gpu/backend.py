@@ -1,0 +1,80 @@
+"""The GPU back end: binds each kernel to its plans."""
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+from argand.engine.backend import Backend, Launch
+from argand.engine.dtypes import DType
+from argand.engine.gpu.compiler import fixed_width, from_file, lanes_for, summed, threads_for, wide
+from argand.engine.gpu.device import GpuDevice
+from argand.engine.gpu.maps import prepare_map
+from argand.engine.gpu.products import prepare_product
+from argand.engine.gpu.segments import Terms, prepare_sums
+from argand.engine.index import Index, compose, grouping
+from argand.engine.kernel import Kernel
+from argand.engine.products import Product
+
+Conjugate: TypeAlias = tuple[bool, bool]
+
+GATHER_BATCH = 4  # elements that a thread moves
+SAMPLED_BATCH = 4  # columns that a thread multiplies at once
+
+
+class GpuBackend(Backend):
+    name = "gpu"
+    device: GpuDevice
+
+    def __init__(self, cupy: Any) -> None:
+        self.device = GpuDevice(cupy)
+        self.description = f"GPU ({self.device.name})"
+
+    def map(self, kernel: Kernel, size: int, indices: Sequence[Index]) -> Launch:
+        return prepare_map(self.device, kernel, size, indices)
+
+    def gather(self, index: Index, width: int, dtype: DType) -> Launch:
+        function = from_file(
+            self.device,
+            "gather.cu",
+            T=dtype,
+            Position=index.dtype,
+            WIDTH=fixed_width(width),
+            BATCH=GATHER_BATCH,
+        )
+        size = index.size * width
+        return function.bind(threads_for(size, GATHER_BATCH), size, width, index.on(self.device))
+
+    def segment_sum(self, index: Index, width: int, dtype: DType) -> Launch:
+        offsets, order = grouping(self.device, index)
+        return prepare_sums(self.device, offsets, Terms(order), width, dtype)
+
+    def spmm(
+        self, rows: Index, cols: Index, width: int, dtype: DType, conjugate: Conjugate
+    ) -> Launch:
+        offsets, order = grouping(self.device, rows)
+        cols = compose(self.device, cols, order) if order else cols
+        return prepare_sums(self.device, offsets, Terms(order, cols, conjugate), width, dtype)
+
+    def sddmm(
+        self, rows: Index, cols: Index, width: int, dtype: DType, conjugate: Conjugate
+    ) -> Launch:
+        device, lanes = self.device, lanes_for(width / SAMPLED_BATCH)
+        function = from_file(
+            device,
+            "sampled.cu",
+            T=summed(dtype),
+            Sum=summed(dtype) if fixed_width(width) else wide(dtype),
+            Row=rows.dtype,
+            Column=cols.dtype,
+            CONJUGATE_U=conjugate[0],
+            CONJUGATE_V=conjugate[1],
+            WIDTH=fixed_width(width),
+            LANES=lanes,
+            BATCH=SAMPLED_BATCH,
+        )
+        return function.bind(rows.size * lanes, rows.size, width, rows.on(device), cols.on(device))
+
+    def spgemm(self, product: Product, dtype: DType, conjugate: Conjugate) -> Launch:
+        return prepare_product(self.device, product, False, dtype, conjugate)
+
+    def spgemm_left(self, product: Product, dtype: DType, conjugate: Conjugate) -> Launch:
+        return prepare_product(self.device, product, True, dtype, conjugate)

@@ -1,0 +1,87 @@
+// Types and arithmetic for every kernel. It includes no header, so that compiling stays quick.
+
+using i8 = signed char;
+using i16 = short;
+using i32 = int;
+using i64 = long long;
+using u8 = unsigned char;
+using u16 = unsigned short;
+using u32 = unsigned;
+using u64 = unsigned long long;
+using f32 = float;
+using f64 = double;
+
+#define INLINE __device__ __forceinline__
+#define KERNEL extern "C" __global__ void __launch_bounds__(THREADS)
+
+constexpr int WARP = 32;
+
+template <class T> using In = const T* __restrict__;
+template <class T> using Out = T* __restrict__;
+
+template <class R> struct alignas(2 * sizeof(R)) Complex {
+  R re, im;
+  template <class S> INLINE explicit operator Complex<S>() const { return {S(re), S(im)}; }
+  INLINE Complex operator+(Complex z) const { return {re + z.re, im + z.im}; }
+};
+
+// The type in which long sums are kept.
+template <class T> struct Widened { using type = T; };
+template <> struct Widened<f32> { using type = f64; };
+template <> struct Widened<Complex<f32>> { using type = Complex<f64>; };
+template <class T> using Wide = typename Widened<T>::type;
+
+template <class T, class S> INLINE T bit_cast(S source) {
+  T target;
+  memcpy(&target, &source, sizeof target);
+  return target;
+}
+
+template <class T> INLINE T load_if(bool present, const T* array, i64 at) {
+  T value{};
+  if (present) value = array[at];
+  return value;
+}
+
+template <class T> INLINE T conjugate_if(bool, T x) { return x; }
+template <class R> INLINE Complex<R> conjugate_if(bool flag, Complex<R> z) {
+  return {z.re, flag ? -z.im : z.im};
+}
+
+INLINE u64 multiply_add(u64 a, u64 b, u64 c) { return a * b + c; }
+INLINE f32 multiply_add(f32 a, f32 b, f32 c) { return fmaf(a, b, c); }
+INLINE f64 multiply_add(f64 a, f64 b, f64 c) { return fma(a, b, c); }
+template <class R> INLINE Complex<R> multiply_add(Complex<R> a, Complex<R> b, Complex<R> c) {
+  return {multiply_add(a.re, b.re, multiply_add(-a.im, b.im, c.re)),
+          multiply_add(a.re, b.im, multiply_add(a.im, b.re, c.im))};
+}
+
+INLINE u64 thread_number() { return u64(blockIdx.x) * THREADS + threadIdx.x; }
+
+template <class T> INLINE T exchange(T x, int distance) {
+  return __shfl_xor_sync(0xffffffff, x, distance);
+}
+template <class R> INLINE Complex<R> exchange(Complex<R> z, int distance) {
+  return {exchange(z.re, distance), exchange(z.im, distance)};
+}
+
+// The sum over each run of LANES threads. The whole warp must call it.
+template <int LANES, class T> INLINE T lane_sum(T x) {
+#pragma unroll
+  for (int distance = LANES / 2; distance; distance /= 2) x = x + exchange(x, distance);
+  return x;
+}
+
+// Adds up a block's values: into `out` if it is the only block, else into its place in `by_block`.
+template <class T> INLINE void store_sum(Wide<T> x, T* out, Wide<T>* by_block) {
+  __shared__ Wide<T> by_warp[THREADS / WARP];
+  x = lane_sum<WARP>(x);
+  if (threadIdx.x % WARP == 0) by_warp[threadIdx.x / WARP] = x;
+  __syncthreads();
+  if (threadIdx.x == 0) {
+    for (u32 warp = 1; warp < blockDim.x / WARP; warp++) x = x + by_warp[warp];
+    if (by_block) by_block[blockIdx.x] = x;
+    else *out = T(x);
+  }
+  __syncthreads();  // the next sum may use by_warp
+}

@@ -1,0 +1,104 @@
+"""Sparse times sparse onto a given pattern, and its adjoint.
+
+Where there are few terms for each entry, they are listed once and summed as segments. Otherwise
+the list would outgrow the matrices, so each entry searches for its own terms.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from argand.engine.backend import Launch
+from argand.engine.device import Device, plan
+from argand.engine.dtypes import INT32, DType
+from argand.engine.gpu.compiler import from_file, lanes_for, summed
+from argand.engine.gpu.device import GpuDevice
+from argand.engine.gpu.segments import Terms, prepare_sums
+from argand.engine.index import Index, Runs, compose, grouping, repeat
+from argand.engine.plans import SORT_BYTES
+from argand.engine.products import Product, Rows
+
+LISTED_PER_ENTRY = 8
+MOST_LISTED = 1 << 26
+SEARCHES_PER_LANE = 8
+
+
+class Listing(NamedTuple):
+    """The entries of A, B and C that meet in each term."""
+
+    a: Index
+    b: Index
+    c: Index
+
+
+def prepare_product(
+    device: GpuDevice, product: Product, onto_left: bool, dtype: DType, conjugate: tuple[bool, bool]
+) -> Launch:
+    a, b, c = product
+    terms = _term_offsets(device, product).bound - 1
+    if terms <= min(MOST_LISTED, LISTED_PER_ENTRY * sum(matrix.cols.size for matrix in product)):
+        listing = _listing(device, product)
+        target, factor = (listing.a, listing.c) if onto_left else (listing.c, listing.a)
+        offsets, order = grouping(device, target)
+        first, second = (compose(device, x, order) if order else x for x in (factor, listing.b))
+        return prepare_sums(device, offsets, Terms(first, second, conjugate), 1, dtype)
+    if onto_left:
+        return _dots(device, a, c, b, None, terms, dtype, conjugate)
+    offsets, order = grouping(device, b.cols)
+    inner = compose(device, Runs(b.offsets), order) if order else Runs(b.offsets)
+    return _dots(device, c, a, Rows(offsets, inner), order, terms, dtype, conjugate)
+
+
+@plan
+def _term_offsets(device: Device, product: Product) -> Index:
+    """The number of terms before each entry of A."""
+    xp, (a, b, _) = device.xp, product
+    counts = xp.diff(b.offsets.on(device)).take(a.cols.on(device))
+    before = xp.concatenate([xp.zeros(1, np.int64), xp.cumsum(counts, dtype=np.int64)])
+    return Index(device, before, int(before[-1]) + 1)
+
+
+@plan
+def _listing(device: Device, product: Product) -> Listing:
+    xp, (a, b, c) = device.xp, product
+    of_a = Runs(_term_offsets(device, product))
+    device.require(SORT_BYTES * of_a.size, f"listing {of_a.size:,} terms of a product")
+    shift = b.offsets.on(device).take(a.cols.on(device)) - of_a.offsets.on(device)[:-1]
+    of_b = shift.take(of_a.on(device)) + xp.arange(of_a.size)
+    row_keys = xp.arange(a.offsets.size - 1) * c.cols.bound
+    a_keys, c_keys = (repeat(device, row_keys, xp.diff(x.offsets.on(device))) for x in (a, c))
+    keys = a_keys.take(of_a.on(device)) + b.cols.on(device).take(of_b)
+    of_c = xp.searchsorted(c_keys + c.cols.on(device), keys)
+    return Listing(of_a, Index(device, of_b, b.cols.size), Index(device, of_c, c.cols.size))
+
+
+def _dots(
+    device: GpuDevice,
+    out: Rows,
+    x: Rows,
+    y: Rows,
+    y_order: Index | None,
+    terms: int,
+    dtype: DType,
+    conjugate: tuple[bool, bool],
+) -> Launch:
+    """X Yᵀ at the entries of `out`."""
+    rows, size = Runs(out.offsets), out.cols.size
+    lanes = lanes_for(terms / size / SEARCHES_PER_LANE)
+    function = from_file(
+        device,
+        "dots.cu",
+        T=summed(dtype),
+        Row=rows.dtype,
+        Column=out.cols.dtype,
+        XOffset=x.offsets.dtype,
+        YOffset=y.offsets.dtype,
+        Inner=x.cols.dtype,
+        Entry=y_order.dtype if y_order else INT32,
+        ORDERED=bool(y_order),
+        CONJUGATE_X=conjugate[0],
+        CONJUGATE_Y=conjugate[1],
+        LANES=lanes,
+    )
+    indices = (rows, out.cols, *x, *y, y_order)
+    return function.bind(size * lanes, size, *(index and index.on(device) for index in indices))

@@ -21,9 +21,8 @@ class Disagreement(Exception):
 
 def reference(problem: Problem) -> Sequence[Array]:
     inputs = [x.astype(complex, copy=False) for x in problem.inputs]
-    return by_hand.prepare(Problem(problem.job, replace(problem.workload, device="cpu"), inputs))(
-        SCALE
-    )
+    on_host = Problem(problem.job, replace(problem.workload, device="cpu"), inputs)
+    return by_hand.prepare(on_host)(SCALE)
 
 
 def check(problem: Problem, results: Sequence[Any], expected: Sequence[Array]) -> None:

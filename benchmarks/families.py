@@ -13,6 +13,8 @@ import argand as ag
 Matrix = Any  # a SciPy sparse array
 Array = Any  # a NumPy, CuPy, PyTorch or JAX array
 
+POOL = 2**15  # drawing from this many random values is quicker than making each one
+
 
 @dataclass(frozen=True)
 class Family:
@@ -22,9 +24,8 @@ class Family:
 
 def random_values(rng: np.random.Generator, shape: int | tuple[int, ...]) -> Array:
     """Of any phase, with moduli in [0.5, 1.5), so that quotients and roots are well conditioned."""
-    values = rng.standard_normal((*np.atleast_1d(shape), 2)).view(complex)[..., 0]
-    values *= (0.5 + rng.random(shape)) / np.abs(values)
-    return values
+    pool = (0.5 + rng.random(POOL)) * np.exp(2j * np.pi * rng.random(POOL))
+    return rng.choice(pool, shape)
 
 
 def mesh(entries: int) -> Matrix:

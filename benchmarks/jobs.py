@@ -1,5 +1,6 @@
 """The ten jobs. Each is a real loss and its gradient in every input."""
 
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -99,11 +100,11 @@ class Problem:
 
 def make_problem(job: Job, workload: Workload, variant: int = 0) -> Problem:
     """Each variant has patterns of its own."""
-    family, size, dtype = find_family(workload.family), workload.size, workload.dtype
+    size, dtype = workload.size, workload.dtype
     entries = min(size, max(FULL_SIZE_UP_TO, round(size * job.share)))
     if job.name == "solve":
-        entries = int(min(entries, family.most_to_solve))
-    matrix = rotated(family.make(entries), variant)
+        entries = int(min(entries, find_family(workload.family).most_to_solve))
+    matrix = _matrix(workload.family, entries, variant)
     rng, n = np.random.default_rng(variant), matrix.shape[0]
 
     def dense(*shape: int) -> Array:
@@ -121,3 +122,8 @@ def make_problem(job: Job, workload: Workload, variant: int = 0) -> Problem:
     elif job.second:
         inputs.append(dense(n) if job.second == "vector" else dense(n, COLUMNS))
     return Problem(job, workload, inputs)
+
+
+@functools.lru_cache(maxsize=1)
+def _matrix(family: str, entries: int, variant: int) -> Matrix:
+    return rotated(find_family(family).make(entries), variant)

@@ -22,7 +22,7 @@ _variants = itertools.count(1)  # no job meets a pattern that an earlier job has
 
 @dataclass
 class Outcome:
-    status: str = "ok"  # or "refused", or "wrong"
+    status: str = "ok"  # or "refused", "wrong" or "skipped"
     reason: str = ""
     samples: list[float] = field(default_factory=list)  # seconds, one for each round
     peak_bytes: int | None = None
@@ -99,7 +99,11 @@ def measure_memory(race: Race, workload: Workload) -> None:
 
 
 def _warm_up(problem: Problem, names: Sequence[str], race: Race, check: bool) -> dict[str, Step]:
-    expected = agreement.reference(problem) if check else None
+    try:
+        expected = agreement.reference(problem) if check else None
+    except (RuntimeError, MemoryError) as error:  # such as a singular matrix from a file
+        race.outcomes = {name: Outcome("skipped", f"no reference: {error}") for name in names}
+        return {}
     steps = {}
     for name in names:
         with race.outcomes.setdefault(name, Outcome()).noting_failure():

@@ -3,6 +3,7 @@
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -19,13 +20,17 @@ def serving(device: str) -> Iterator[str]:
         port = probe.getsockname()[1]
     command = [sys.executable, "-m", "argand", "serve"]
     options = ["--host", "127.0.0.1", "--port", str(port), "--device", device]
-    with subprocess.Popen([*command, *options], stdout=subprocess.DEVNULL) as server:
+    with (
+        tempfile.TemporaryFile("w+") as log,
+        subprocess.Popen([*command, *options], stdout=log, stderr=log) as server,
+    ):
         try:
             url = f"http://127.0.0.1:{port}"
             deadline = time.monotonic() + START_SECONDS
             while not _ready(url):
                 if server.poll() is not None or time.monotonic() > deadline:
-                    raise RuntimeError("the server did not start")
+                    log.seek(0)
+                    raise RuntimeError(f"the server did not start:\n{log.read()}")
                 time.sleep(0.1)
             yield url
         finally:

@@ -1,8 +1,9 @@
 """Where arrays live: an array library, its memory, and what is cached there."""
 
+import contextlib
 import functools
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import numpy as np
@@ -55,10 +56,22 @@ class Device:
         with self._lock:
             self.reserved -= nbytes
 
+    @contextlib.contextmanager
+    def reserving(self, nbytes: int, purpose: str) -> Iterator[None]:
+        self.reserve(nbytes, purpose)
+        try:
+            yield
+        finally:
+            self.release(nbytes)
+
     def require(self, nbytes: int, purpose: str) -> None:
         """Check that a short-lived allocation fits in the budget."""
         self.reserve(nbytes, purpose)
         self.release(nbytes)
+
+    def selected(self) -> contextlib.AbstractContextManager[None]:
+        """Within this, `xp` works on this device, whatever the caller's thread had chosen."""
+        return contextlib.nullcontext()
 
     def empty(self, size: int, dtype: DType) -> Array:
         return self.buffers.empty(size, dtype)

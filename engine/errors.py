@@ -79,6 +79,12 @@ class GraphError(ArgandError, ValueError):
     code = "invalid_graph"
 
 
+class SolveError(ArgandError, ArithmeticError):
+    """A linear system is singular, or its solver did not converge."""
+
+    code = "solve_failed"
+
+
 class FileError(ArgandError):
     """A file can't be read or written."""
 

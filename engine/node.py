@@ -29,6 +29,8 @@ class Primitive:
 
     # Whether its launch returns the result, where most write into an output that they are given.
     returns: ClassVar[bool] = False
+    # Whether its launch can take long, and so gets the run's checkpoint as a last argument.
+    interruptible: ClassVar[bool] = False
 
     def gradient(self, node: Node, cotangent: Node, arg: int) -> Node | None:
         """What argument number `arg` gets. Autograd then fits its shape and type."""

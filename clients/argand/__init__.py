@@ -18,6 +18,7 @@ from argand.engine.errors import GraphError as GraphError
 from argand.engine.errors import LimitError as LimitError
 from argand.engine.errors import MediaTypeError as MediaTypeError
 from argand.engine.errors import ServerError as ServerError
+from argand.engine.errors import SolveError as SolveError
 from argand.engine.errors import TensorError as TensorError
 from argand.engine.errors import UnauthorizedError as UnauthorizedError
 from argand.engine.errors import UnknownHandleError as UnknownHandleError

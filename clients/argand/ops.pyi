@@ -18,7 +18,7 @@ __all__ = [
     "divide", "exp", "expm1", "full_like", "imag", "indices", "isnan", "kron", "leaky_relu", "log",
     "log1p", "mask_as", "masked_matmul", "matmul", "mean", "multiply", "mv", "neg", "norm",
     "ones_like", "pow", "rad2deg", "real", "reciprocal", "relu", "relu6", "reshape", "scale",
-    "select", "sigmoid", "sign", "sin", "sinh", "slice", "softmax", "sparse_coo_tensor",
+    "select", "sigmoid", "sign", "sin", "sinh", "slice", "softmax", "solve", "sparse_coo_tensor",
     "sparse_csr_tensor", "sqrt", "square", "stack", "stop_gradient", "subtract", "sum", "take",
     "tan", "tanh", "to_dense", "to_sparse_coo", "to_sparse_csr", "transpose", "unstack", "values",
     "vdot", "with_values", "zeros_like",
@@ -160,6 +160,14 @@ def norm(x: TensorLike, ord: float | str | None = None, axis: int | Sequence[int
 
 def softmax(x: TensorLike, axis: int = -1) -> Tensor:
     """exp(x) divided by its sum along an axis, of real values. Absent entries take no part."""
+
+def solve(A: TensorLike, b: TensorLike, method: str = 'direct', tolerance: float | None = None, max_iterations: int | None = None, preconditioner: str = 'jacobi') -> Tensor:
+    """The dense x with A @ x = b, for a square matrix or a batch of them.
+
+    b is a vector, a matrix of columns, or a batch of either. A singular or unconverged system
+    raises SolveError. `method` is "direct", "gmres", "bicgstab" or "cg". The last three stop when
+    norm(b - A @ x) <= tolerance * norm(b): by default 1e-10, or 1e-6 in single precision, within
+    10,000 iterations. Their `preconditioner` is "jacobi", "ilu" or "none"."""
 
 def abs(x: TensorLike) -> Tensor:
     """The magnitude, which is real. Its gradient at 0 is 0."""

@@ -9,6 +9,7 @@ from argand.engine.ops import (
     lists,
     reductions,
     shapes,
+    solve,
     unary,
 )
 from argand.engine.ops.table import Op
@@ -23,5 +24,6 @@ __all__ = [
     "lists",
     "reductions",
     "shapes",
+    "solve",
     "unary",
 ]

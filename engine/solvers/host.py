@@ -1,0 +1,84 @@
+"""The factorisations that the host can try on a matrix, quickest first and surest last."""
+
+import functools
+from collections.abc import Callable
+from typing import TypeAlias
+
+import numpy as np
+
+from argand.engine.device import HOST, Device
+from argand.engine.dtypes import Array, HostArray
+from argand.engine.solvers import lapack, ordering, superlu
+from argand.engine.solvers.system import Factors, Matrix
+
+Attempt: TypeAlias = Callable[[Matrix], Factors | None]
+HostAttempt: TypeAlias = Callable[[Matrix, HostArray], Factors | None]
+
+DENSE_SHARE = 0.25  # of a matrix that its factors fill, past which LAPACK is quicker
+DENSE_SIDE = 48  # LAPACK is quicker for one matrix below this, and SuperLU for a batch of them
+ZERO_PIVOTS = 0.01  # the share of the diagonal that may be zero if pivots are to stay on it
+
+
+def attempts(matrix: Matrix) -> list[Attempt]:
+    found: list[HostAttempt]
+    if _is_nearly_dense(matrix):
+        found = [lapack.factor, _equilibrated(lapack.factor)]
+    else:
+        found = [_equilibrated(functools.partial(superlu.factor, pivot=True))]
+    if _has_diagonal(matrix):
+        at = len(found) if _is_nearly_dense(matrix) else 0
+        found.insert(at, functools.partial(superlu.factor, pivot=False))
+    return [functools.partial(on_host, attempt) for attempt in found]
+
+
+def on_host(attempt: HostAttempt, matrix: Matrix) -> Factors | None:
+    """Factors that take and give arrays of the matrix's own device."""
+    factors = attempt(matrix, matrix.host_values)
+    return factors if factors is None or matrix.device is HOST else _Moved(factors, matrix.device)
+
+
+def _has_diagonal(matrix: Matrix) -> bool:
+    system = matrix.system
+    present = np.count_nonzero(matrix.host_values.take(system.diagonal))
+    return bool(present >= (1 - ZERO_PIVOTS) * system.size)
+
+
+def _is_nearly_dense(matrix: Matrix) -> bool:
+    system = matrix.system
+    if system.side <= DENSE_SIDE:
+        return system.batch == 1
+    order = ordering.for_diagonal_pivots if _has_diagonal(matrix) else ordering.for_any_pivots
+    dense = DENSE_SHARE * system.size * system.side
+    return system.nnz > dense or order(HOST, system).fill > dense
+
+
+def _equilibrated(attempt: HostAttempt) -> HostAttempt:
+    """Pivots are chosen by size, so rows are first brought to one scale, by powers of two."""
+
+    def factor(matrix: Matrix, values: HostArray) -> Factors | None:
+        system = matrix.system
+        largest = np.maximum.reduceat(abs(values), system.offsets.on(HOST)[:-1])
+        scales = np.ldexp(1.0, -np.frexp(largest)[1].clip(-1000, 1000))
+        factors = attempt(matrix, values * scales.take(system.rows.on(HOST)))
+        return factors and _RowScaled(factors, scales[:, None])
+
+    return factor
+
+
+class _RowScaled:
+    def __init__(self, factors: Factors, scales: HostArray) -> None:
+        self._factors, self._scales, self.nbytes = factors, scales, factors.nbytes + scales.nbytes
+
+    def solve(self, b: HostArray, adjoint: bool) -> Array:
+        if adjoint:
+            return self._factors.solve(b, True) * self._scales
+        return self._factors.solve(b * self._scales, False)
+
+
+class _Moved:
+    def __init__(self, factors: Factors, device: Device) -> None:
+        self._factors, self._device, self.nbytes = factors, device, factors.nbytes
+
+    def solve(self, b: Array, adjoint: bool) -> Array:
+        x = self._factors.solve(self._device.download(b), adjoint)
+        return self._device.upload(np.ascontiguousarray(x))

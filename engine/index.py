@@ -69,6 +69,16 @@ def repeat(device: Device, array: Array, counts: Array) -> Array:
     return array[device.xp.searchsorted(ends, device.xp.arange(total), side="right")]
 
 
+def histogram(device: Device, positions: Array, bound: int) -> Array:
+    """How often each position occurs. CuPy's bincount would take a copy of the counts per block."""
+    if device.xp is np:
+        return np.bincount(positions, minlength=bound)
+    counts = device.xp.zeros(bound, np.int64)
+    if positions.size:
+        device.xp.add.at(counts, positions, 1)
+    return counts
+
+
 def stable_order(device: Device, keys: Array, bound: int) -> Array:
     """The stable argsort of keys in range(`bound`)."""
     xp, bits = device.xp, int(keys.size).bit_length()
@@ -103,7 +113,7 @@ def grouping(device: Device, index: Index) -> Grouping:
         order = by_position if order is None else order[by_position]
     offsets = xp.zeros(index.bound + 1, index_dtype_for(index.size + 1))
     if positions.size:
-        offsets[1:] = xp.cumsum(xp.bincount(positions, minlength=index.bound))
+        offsets[1:] = xp.cumsum(histogram(device, positions, index.bound))
     return Grouping(
         Index(device, offsets, positions.size + 1),
         None if order is None else Index(device, order, index.size, unique=True),

@@ -6,7 +6,7 @@ import numpy as np
 
 from argand.engine.device import Device, plan
 from argand.engine.dtypes import Array, index_dtype_for
-from argand.engine.index import Index, Runs, compose, grouping, repeat, stable_order
+from argand.engine.index import Index, Runs, compose, grouping, histogram, repeat, stable_order
 from argand.engine.pattern import Pattern, linearize, make_pattern
 from argand.engine.plans import SORT_BYTES, Coalesced, sort_entries
 
@@ -143,9 +143,7 @@ def _compress(
     if not (keys[1:] > keys[:-1]).all():
         order = Index(device, stable_order(device, keys, height * width), keys.size, unique=True)
         cols = cols.take(order.on(device))
-    xp = device.xp
-    counts = xp.bincount(rows, minlength=height) if rows.size else xp.zeros(height, np.int64)
-    offsets = Index(device, _offsets_of(device, counts), keys.size + 1)
+    offsets = Index(device, _offsets_of(device, histogram(device, rows, height)), keys.size + 1)
     return Rows(offsets, Index(device, cols, width)), order
 
 

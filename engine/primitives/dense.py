@@ -9,6 +9,7 @@ import numpy as np
 
 from argand.engine.backend import Backend, Launch
 from argand.engine.dtypes import FLOAT64, Array, complex_of, real_of
+from argand.engine.index import Index, Runs
 from argand.engine.node import FILL, Node, Primitive, make, summed_as, zeros
 from argand.engine.spec import Shape
 
@@ -39,7 +40,10 @@ class Reduce(Primitive):
         return broadcast(cotangent, self.source)
 
     def prepare(self, backend: Backend, node: Node) -> Launch:
-        xp, (outer, _, inner) = backend.device.xp, self.source
+        device, xp, (outer, length, inner) = backend.device, backend.device.xp, self.source
+        if xp is not np:  # CuPy's own sums flush subnormal numbers to zero
+            offsets = Index(device, xp.arange(outer + 1) * length, outer * length + 1)
+            return backend.segment_sum(Runs(offsets), inner, node.dtype)
         wide = np.promote_types(node.dtype, FLOAT64) if node.dtype.kind in "fc" else node.dtype
 
         def launch(out: Array, x: Array) -> None:

@@ -1,13 +1,14 @@
 """The lines of numbers in a Matrix Market file.
 
 SciPy's parser is fast, but drops what it doesn't understand: it reads 1.5D+02 as 1.5. So each
-line is checked first. With every digit replaced by 0, a million lines take only a few hundred
+line is checked first. With every digit replaced by 0, a million lines take only a few thousand
 forms, and it is enough to check those.
 """
 
 import io
 import re
 from collections.abc import Iterator
+from itertools import compress
 from typing import IO, NamedTuple
 
 import numpy as np
@@ -28,6 +29,7 @@ _FIELDS = {  # the type, and the name and form of each number
     "pattern": (FLOAT64, {}),
 }
 _TO_FORM = bytes.maketrans(b"123456789\t", b"000000000 ")
+_FORTRAN = re.compile(rb"[dD]| \+")  # +1.5D+02
 _FROM_FORTRAN = bytes.maketrans(b"dD", b"ee")
 _COMMENT = re.compile(rb"%[^\n]*")
 
@@ -43,27 +45,30 @@ class Layout(NamedTuple):
     ends_in_newline: bool
 
 
+class _Lines(NamedTuple):
+    """Checked lines, one for each entry, as SciPy can parse them, and their numbers in the file."""
+
+    text: bytes
+    numbers: range | list[int]
+
+
 def read_entries(text: IO[str], layout: Layout) -> tuple[HostArray, HostArray, HostArray]:
     """The rows, columns and values. Rows and columns start at 0, and are all 0 in an array."""
     no_indices = np.empty(0, index_dtype_for(max(layout.shape)))
     parts = [(no_indices, no_indices, np.empty(0, _FIELDS[layout.field][0]))]
     found, last_line = 0, layout.header_lines
-    for block in _blocks(text):
-        first_line, last_line = last_line + 1, last_line + block.count(b"\n")
-        if not block.endswith(b"\n"):
-            last_line += 1
-            if layout.ends_in_newline:
-                raise FileError(f"it is cut short: line {last_line} has lost its line ending")
-            block += b"\n"
-        block, numbers = _checked(block, range(first_line, last_line + 1), layout)
-        if found + len(numbers) > layout.entries:
+    for block in _blocks(text, layout):
+        forms = block.translate(_TO_FORM).split(b"\n")[:-1]
+        lines = _checked(block, forms, range(last_line + 1, last_line + 1 + len(forms)), layout)
+        last_line += len(forms)
+        if found + len(lines.numbers) > layout.entries:
             raise FileError(
-                f"line {numbers[layout.entries - found]} is one entry more than the"
+                f"line {lines.numbers[layout.entries - found]} is one entry more than the"
                 f" {layout.entries:,} that line {layout.header_lines} declares"
             )
-        if numbers:
-            parts.append(_parse(block, numbers, layout))
-            found += len(numbers)
+        if lines.numbers:
+            parts.append(_parse(lines, layout))
+            found += len(lines.numbers)
     if found < layout.entries:
         raise FileError(
             f"it is cut short or miscounted: line {layout.header_lines} declares"
@@ -78,34 +83,40 @@ def excerpt(text: str) -> str:
     return repr(text if len(text) <= 80 else text[:80] + "...")
 
 
-def _blocks(text: IO[str]) -> Iterator[bytes]:
-    while block := text.read(_BLOCK):
+def _blocks(text: IO[str], layout: Layout) -> Iterator[bytes]:
+    """Whole lines, without comments."""
+    while start := text.read(_BLOCK):
         rest = text.readline(LONGEST_LINE)
         if len(rest) == LONGEST_LINE:
             raise FileError(f"it has a line longer than {LONGEST_LINE:,} characters")
-        yield (block + rest).encode()
+        if not (rest or start).endswith("\n"):
+            if layout.ends_in_newline:
+                raise FileError("it is cut short: the last line has lost its line ending")
+            rest += "\n"
+        block = (start + rest).encode()
+        yield _COMMENT.sub(b"", block) if b"%" in block else block
 
 
-def _checked(block: bytes, numbers: range, layout: Layout) -> tuple[bytes, range | list[int]]:
-    """The lines that hold entries, and their numbers in the file."""
-    if b"%" in block:
-        block = _COMMENT.sub(b"", block)
+def _checked(block: bytes, forms: list[bytes], numbers: range, layout: Layout) -> _Lines:
     expected = {"row": _INDEX, "column": _INDEX} if layout.indexed else {}
     expected |= _FIELDS[layout.field][1]
     matches = re.compile(rb" *+%b *+" % rb" ++".join(expected.values()), re.IGNORECASE).fullmatch
-    forms = block.translate(_TO_FORM).split(b"\n")[:-1]
-    odd = {form for form in set(forms) if not matches(form)}
-    if not odd:
-        return block, numbers
-    lines = block.split(b"\n")
-    kept = [at for at, form in enumerate(forms) if form not in odd]
+    distinct = set(forms)
+    odd = {form for form in distinct if not matches(form)}
     if wrong := {form for form in odd if form.strip()}:
         at = next(at for at, form in enumerate(forms) if form in wrong)
+        line = block.split(b"\n")[at]
         raise FileError(
-            f"line {numbers[at]} is {excerpt(lines[at].decode())}, but must hold"
-            f" {', '.join(expected)}: {_fault(lines[at], expected)}"
+            f"line {numbers[at]} is {excerpt(line.decode())}, but must hold"
+            f" {', '.join(expected)}: {_fault(line, expected)}"
         )
-    return b"\n".join([lines[at] for at in kept]) + b"\n", [numbers[at] for at in kept]
+    if _FORTRAN.search(b" ".join([b"", *distinct])):
+        block = block.translate(_FROM_FORTRAN, delete=b"+")
+    if not odd:
+        return _Lines(block, numbers)
+    kept = [form not in odd for form in forms]
+    text = b"".join(compress(io.BytesIO(block), kept))
+    return _Lines(text, list(compress(numbers, kept)))
 
 
 def _fault(line: bytes, expected: dict[str, bytes]) -> str:
@@ -119,12 +130,10 @@ def _fault(line: bytes, expected: dict[str, bytes]) -> str:
     return f"it has {len(words)} items, so the header's format or field may be wrong"
 
 
-def _parse(
-    block: bytes, numbers: range | list[int], layout: Layout
-) -> tuple[HostArray, HostArray, HostArray]:
+def _parse(lines: _Lines, layout: Layout) -> tuple[HostArray, HostArray, HostArray]:
     from scipy.io import mmread  # slow to import
 
-    plain = block.translate(_FROM_FORTRAN, delete=b"+")
+    plain, numbers = lines
     if not layout.indexed:  # SciPy's reader of arrays loses the sign of -0
         plain = b"1 1 " + plain.replace(b"\n", b"\n1 1 ", len(numbers) - 1)
     rows, cols = layout.shape
@@ -136,7 +145,7 @@ def _parse(
         if not (place := re.match(r"Line (\d+): (.*?)\.?$", str(error))):
             raise
         at = int(place[1]) - 1 - header.count("\n")
-        line = block.split(b"\n")[at].decode()
+        line = lines.text.split(b"\n")[at].decode()
         raise FileError(
             f"line {numbers[at]} is {excerpt(line)}: {place[2].lower()}"
             f" (indices start at 1, and the matrix is {rows} by {cols})"

@@ -95,7 +95,12 @@ class Place(Primitive):
 
     def prepare(self, backend: Backend, node: Node) -> Launch:
         shape, places = node.shape, [_slices(box) for box in self.boxes]
-        copy = backend.device.copy_into
+        copy, xp = backend.device.copy_into, backend.device.xp
+        if xp is not np and not self.tiled and len(places) > 1:  # as in Reduce, and in one launch
+            cells = xp.arange(node.size).reshape(shape)
+            targets = xp.concatenate([cells[where].ravel() for where in places])
+            add = backend.segment_sum(Index(backend.device, targets, node.size), 1, node.dtype)
+            return lambda out, *pieces: add(out, xp.concatenate(pieces))
 
         def launch(out: Array, *pieces: Array) -> None:
             out = out.reshape(shape)

@@ -1,12 +1,14 @@
 """Bodies in and out of ASGI: one buffer on the way in, and views of the arrays on the way out."""
 
 import asyncio
+import contextlib
 import functools
+import time
 from collections.abc import Mapping
 
 import numpy as np
 from starlette.responses import Response
-from starlette.types import Receive, Scope, Send
+from starlette.types import Message, Receive, Scope, Send
 
 from argand.engine.device import HOST
 from argand.engine.errors import DeadlineError, LimitError, MediaTypeError
@@ -52,48 +54,73 @@ def _bare(media_type: bytes) -> str:
     return media_type.partition(b";")[0].strip().lower().decode("latin-1")
 
 
-async def read_body(
-    receive: Receive, headers: Headers, job: Job, memory: Memory, settings: Settings
-) -> memoryview:
-    """The budget is claimed as bytes arrive, so a length that is only announced holds none."""
-    is_json = request_type(headers) == JSON
+class Upload:
+    """A request's body. It claims the budget as it arrives, so a mere announcement holds none."""
 
-    def check_size(nbytes: int) -> None:
-        if nbytes > settings.max_body:
-            raise LimitError(f"the body has more than the limit of {settings.max_body:,} bytes")
-        if is_json:
-            check_text(nbytes, settings.max_text)
+    def __init__(self, headers: Headers, job: Job, memory: Memory, settings: Settings) -> None:
+        self.media_type = request_type(headers)
+        self._job, self._memory, self._settings = job, memory, settings
+        announced = int(headers.get(b"content-length", 0))
+        self._check_size(announced)
+        self._buffer: memoryview | bytearray = bytearray()
+        if announced > ALLOWANCE:
+            memory.with_room(job, lambda: HOST.require(announced, "the body"))
+            self._buffer = memoryview(HOST.empty(announced, np.dtype(np.uint8)))
+        self._filled, self._milestone = 0, STRIDE
+        self._moved = job.started
 
-    announced = int(headers.get(b"content-length", 0))
-    check_size(announced)
-    if announced > ALLOWANCE:
-        memory.with_room(job, lambda: HOST.require(announced, "the body"))
-    buffer = memoryview(HOST.empty(announced, np.dtype(np.uint8))) if announced else bytearray()
-    clock = asyncio.get_running_loop().time
-    last_moment = clock() + settings.upload_seconds
-    filled, milestone, more = 0, STRIDE, True
-    try:
-        async with asyncio.timeout(min(settings.stall_seconds, settings.upload_seconds)) as timer:
+    async def read(self, scope: Scope, receive: Receive) -> memoryview:
+        connection = scope["connection"]
+        more = connection.receiving or self._take(await receive())  # most need no timer
+        try:
             while more:
-                message = await receive()
-                if message["type"] == "http.disconnect":
-                    raise DisconnectedError("the client disconnected")
-                piece, more = message["body"], message["more_body"]
-                check_size(filled + len(piece))
-                memory.with_room(job, functools.partial(job.claim, len(piece), "the body"))
-                buffer[filled : filled + len(piece)] = piece
-                filled += len(piece)
-                if filled >= milestone:
-                    milestone = filled + STRIDE
-                    timer.reschedule(min(clock() + settings.stall_seconds, last_moment))
-    except TimeoutError:
-        raise DeadlineError(
-            f"the upload was too slow after {filled:,} bytes: it has {settings.stall_seconds:g} s"
-            f" for every {STRIDE:,} bytes, and {settings.upload_seconds:g} s in all"
-        ) from None
-    job.body_bytes = filled
-    job.lap("upload")
-    return memoryview(buffer)
+                with contextlib.suppress(TimeoutError):
+                    async with asyncio.timeout(self._time_left()):
+                        more = self._take(await receive())
+                        connection.sink = self._add
+                if more and self._time_left() <= 0:
+                    raise self._too_slow()
+        finally:
+            connection.sink = None
+        self._job.body_bytes = self._filled
+        self._job.lap("upload")
+        return memoryview(self._buffer)
+
+    def _take(self, message: Message) -> bool:
+        """Whether there is more."""
+        if message["type"] == "http.disconnect":
+            raise DisconnectedError("the client disconnected")
+        self._add(message["body"])
+        return bool(message["more_body"])
+
+    def _add(self, piece: bytes) -> None:
+        filled = self._filled + len(piece)
+        self._check_size(filled)
+        self._memory.with_room(self._job, lambda: self._job.claim(len(piece), "the body"))
+        self._buffer[self._filled : filled] = piece
+        self._filled = filled
+        if filled >= self._milestone:
+            self._milestone, self._moved = filled + STRIDE, time.perf_counter()
+
+    def _check_size(self, nbytes: int) -> None:
+        if nbytes > self._settings.max_body:
+            raise LimitError(
+                f"the body is longer than the limit of {self._settings.max_body:,} bytes"
+            )
+        if self.media_type == JSON:
+            check_text(nbytes, self._settings.max_text)
+
+    def _time_left(self) -> float:
+        stalled = self._moved + self._settings.stall_seconds
+        return min(stalled, self._job.started + self._settings.upload_seconds) - time.perf_counter()
+
+    def _too_slow(self) -> DeadlineError:
+        settings = self._settings
+        return DeadlineError(
+            f"the upload was too slow after {self._filled:,} bytes: it has"
+            f" {settings.stall_seconds:g} s for every {STRIDE:,} bytes,"
+            f" and {settings.upload_seconds:g} s in all"
+        )
 
 
 class Reply(Response):

@@ -1,21 +1,34 @@
-"""The limits on a connection that uvicorn lacks."""
+"""What uvicorn's connections lack: limits on slow clients, and a short way in for large bodies."""
 
 import asyncio
+from collections.abc import Callable
 from typing import ClassVar
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+
+from argand.engine.errors import ArgandError
 
 MAX_HEAD = 1 << 20  # bytes of request line and headers
 
 
 class Connection(HttpToolsProtocol):
-    """Drops a client whose headers are endless or late, or that stops reading its reply."""
+    """Drops a client whose headers are endless or late, or that stops reading its reply.
+
+    A request finds it as `scope["connection"]`. It may set `sink` to be handed the rest of its body
+    with three copies fewer. A piece that `sink` refuses, and all after it, come by `receive` again.
+    """
 
     stall_seconds: ClassVar[float]
 
+    sink: Callable[[bytes], None] | None = None
     _head_bytes: int | None = 0  # None once the headers are complete
     _late_head: asyncio.TimerHandle | None = None
     _late_reader: asyncio.TimerHandle | None = None
+
+    @property
+    def receiving(self) -> bool:
+        """Whether some of the latest request's body has yet to arrive."""
+        return self.cycle.more_body
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
@@ -37,12 +50,21 @@ class Connection(HttpToolsProtocol):
 
     def on_message_begin(self) -> None:
         super().on_message_begin()
-        self._head_bytes = 0
+        self._head_bytes, self.sink = 0, None
+        self.scope["connection"] = self  # type: ignore[typeddict-unknown-key]
 
     def on_headers_complete(self) -> None:
         _cancel(self._late_head)
         self._head_bytes = self._late_head = None
         super().on_headers_complete()
+
+    def on_body(self, body: bytes) -> None:
+        if self.sink:
+            try:
+                return self.sink(body)
+            except ArgandError:
+                self.sink = None
+        super().on_body(body)
 
     def pause_writing(self) -> None:
         super().pause_writing()

@@ -160,9 +160,9 @@ class Handlers:
     def _output(self, job: Job, value: Value, known: set[str] | None) -> Document:
         self._claim(job, value.array.nbytes, "the reply")
         if known is None or value.pattern is None:
-            return self.memory.with_room(job, lambda: write_tensor(value))
+            return self.memory.with_room(job, lambda: write_tensor(value, padded=known is not None))
         name = self._patterns.name(value.pattern, value.spec.format)
-        fields = self.memory.with_room(job, lambda: write_tensor(value, name not in known))
+        fields = self.memory.with_room(job, lambda: write_tensor(value, name not in known, True))
         known.add(name)
         return {"pattern": name, **fields}
 
@@ -172,7 +172,7 @@ class Handlers:
         return handle
 
     def _claim(self, job: Job, nbytes: int, purpose: str) -> None:
-        self.memory.with_room(job, lambda: job.claim(nbytes, purpose))
+        self.memory.with_room(job, functools.partial(job.claim, nbytes, purpose))
 
 
 def _number(given: Any) -> bool | int | float | complex:

@@ -3,8 +3,6 @@
 import math
 import time
 from collections.abc import Callable
-from concurrent.futures import Future
-from typing import Any
 
 from argand.engine.device import HOST
 from argand.engine.errors import ArgandError, DeadlineError
@@ -29,7 +27,7 @@ class Job:
         self.phases: dict[str, float] = {}
         self.deadline = self._seconds = math.inf
         self.abandoned = False
-        self.work: Future[Any] | None = None
+        self._holders = 1  # the request, and its work, which may outlast the reply
         self.undo: list[Callable[[], object]] = []  # for a request whose reply is never delivered
 
     def claim(self, nbytes: int, purpose: str) -> None:
@@ -64,20 +62,24 @@ class Job:
     def overdue(self) -> DeadlineError:
         return DeadlineError(f"the run passed the server's time limit of {self._seconds:g} s")
 
-    def close(self, delivered: bool) -> None:
-        """Give everything back, once the work, which may outlast the reply, has stopped."""
+    def hold(self) -> None:
+        self._holders += 1
 
-        def finish(_: object = None) -> None:
+    def let_go(self) -> None:
+        self._holders -= 1
+        if not self._holders:
             while self.undo:
-                undo = self.undo.pop()
-                if not delivered:
-                    undo()
+                self.undo.pop()()
             self.release()
 
+    def close(self, delivered: bool) -> None:
+        """End the request. Its memory is given back once its work has stopped too."""
         self.abandoned = True
-        work, self.work = self.work, None
-        if work:
-            work.cancel()
-            work.add_done_callback(finish)
-        else:
-            finish()
+        if delivered:
+            self.undo.clear()
+        self.let_go()
+
+
+def drop_frames(error: BaseException) -> None:
+    """Tracebacks form cycles, which would hold a request's arrays until the next collection."""
+    error.__traceback__ = error.__context__ = error.__cause__ = None

@@ -8,11 +8,12 @@ log = logging.getLogger("argand")
 
 
 class JsonFormatter(logging.Formatter):
-    """A record's `fields`, given through `extra`, become the object's."""
+    """A record's `fields`, given through `extra`, become the object's, and `moment` its time."""
 
     def format(self, record: logging.LogRecord) -> str:
+        moment = datetime.fromtimestamp(getattr(record, "moment", record.created), UTC)
         line = {
-            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
+            "time": moment.isoformat(timespec="milliseconds"),
             "level": record.levelname.lower(),
             "message": record.getMessage(),
             **getattr(record, "fields", {}),

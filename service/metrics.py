@@ -9,7 +9,6 @@ from prometheus_client.registry import Collector
 
 from argand.engine.device import HOST
 from argand.service.handlers import Handlers
-from argand.service.job import Job
 from argand.service.scheduler import Scheduler
 
 BUCKETS = (0.0001, 0.0003, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100, 300, 1000)
@@ -30,9 +29,9 @@ class Metrics(Collector):
         self._requests = functools.cache(requests.labels)
         self._phases = functools.cache(phases.labels)
 
-    def record(self, job: Job, route: str, status: int) -> None:
+    def record(self, route: str, status: int, phases: dict[str, float]) -> None:
         self._requests(route, status).inc()
-        for phase, seconds in [*job.phases.items()]:
+        for phase, seconds in phases.items():
             self._phases(phase).observe(seconds)
 
     def collect(self) -> Iterator[Metric]:

@@ -19,7 +19,9 @@ from argand.service.executor import EngineExecutor, Executor
 from argand.service.handlers import Handlers
 from argand.service.job import Job
 from argand.service.logs import configure_logs, log
+from argand.service.metrics import Metrics
 from argand.service.models import RUN_EXAMPLE
+from argand.service.records import Recorder
 from argand.service.scheduler import Scheduler
 from argand.service.settings import Settings
 
@@ -46,9 +48,10 @@ def _serve(settings: Settings, executor: Executor, listener: socket.socket) -> N
     address, port = listener.getsockname()[:2]
     keys = settings.keys or ([] if is_loopback(address) else [secrets.token_urlsafe(32)])
     handlers, scheduler = Handlers(settings, executor), Scheduler(settings)
+    recorder = Recorder(Metrics(handlers, scheduler))
     Connection.stall_seconds = settings.stall_seconds
     config = uvicorn.Config(
-        create_app(handlers, scheduler, keys),
+        create_app(handlers, scheduler, recorder, keys),
         http=Connection,
         ws="none",
         lifespan="off",
@@ -74,11 +77,11 @@ def _serve(settings: Settings, executor: Executor, listener: socket.socket) -> N
         print(f"No ARGAND_API_KEY is set, so this run's key is {keys[0]}", flush=True)
     print(f"Argand is serving {url} on {executor.description}", flush=True)
     server.run([listener])
-    if server.force_exit:  # a second Ctrl-C: don't wait for a kernel to end
-        executor.close()
-        os._exit(130)
-    scheduler.close()
+    recorder.flush()
     log.info("stopped")
+    if scheduler.running:  # work that nobody waits for, in a kernel that can't be interrupted
+        executor.close()
+        os._exit(0)
 
 
 def _listen(settings: Settings) -> socket.socket:

@@ -38,9 +38,9 @@ def traffic(monkeypatch):
     exchange, sizes = Http._exchange, []
 
     def counted(self, method, url, body):
-        response, reply = exchange(self, method, url, body)
-        sizes.append((sum(map(len, body)), len(reply)))
-        return response, reply
+        answer = exchange(self, method, url, body)
+        sizes.append((sum(map(len, body)), len(answer.body)))
+        return answer
 
     monkeypatch.setattr(Http, "_exchange", counted)
     return sizes
@@ -83,7 +83,7 @@ def test_after_a_restart(own):
         f = client.function(lambda A: A * OTHER)
         resident, expected = client.put(M), f(M)
         own.stop()
-        with pytest.raises(ag.UnreachableError, match="can't connect"):
+        with pytest.raises(ag.UnreachableError, match="can't reach"):
             f(M)
         own.start()
         assert_array_equal(f(M).toarray(), expected.toarray())
@@ -151,7 +151,9 @@ def test_progress_shows_on_a_terminal_only(server, monkeypatch):
         assert ("upload" in shown and "map" in shown) if terminal else not shown
 
 
-@pytest.mark.parametrize("url", ["localhost:8000", "ftp://localhost", "http://", "http://a:b", None])
+@pytest.mark.parametrize(
+    "url", ["localhost:8000", "ftp://localhost", "http://", "http://a:b", None]
+)
 def test_a_bad_url(url):
     with pytest.raises(ag.ArgandError, match="is not a URL"):
         ag.connect(url)

@@ -129,8 +129,8 @@ class RemoteTransport:
         if by_name and source.pattern:
             name = self._patterns.name(source.pattern, source.spec.format)
             if name:
-                return {**write_tensor(source, indices=False), "pattern": name}
-        return write_tensor(source)
+                return {**write_tensor(source, indices=False, padded=True), "pattern": name}
+        return write_tensor(source, padded=True)
 
     def _read(self, fields: Document, known: Known) -> Value:
         name = fields.get("pattern")

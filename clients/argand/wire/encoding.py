@@ -1,5 +1,6 @@
 """Documents to msgpack or JSON. Large arrays stay where they are, as chunks of the body."""
 
+import secrets
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias
 
@@ -17,8 +18,7 @@ JSON_BLOCK = 1 << 14  # numbers spelled in one go, while other threads wait for 
 Claim: TypeAlias = Callable[[int, str], None]  # told of each allocation beforehand; may refuse it
 Chunk: TypeAlias = bytes | bytearray | memoryview
 
-_pack = msgspec.msgpack.Encoder().encode
-_spell = msgspec.json.Encoder().encode
+_GAP = secrets.token_bytes(16)  # holds the place of an array in the encoded rest of a document
 
 
 class Flat:
@@ -31,15 +31,42 @@ class Flat:
         self.nbytes = sum([part.size for part in parts]) * dtype.itemsize
 
 
-def encode(
-    document: Any, media_type: str, claim: Claim = HOST.require, align: bool = False
-) -> list[Chunk]:
-    """The body, in chunks. With `align`, large values get padding that saves a reader a copy."""
-    if media_type == JSON:
-        return _to_json(document, claim)
-    packer = _Packer(claim, align)
-    packer.add(document)
-    return [*packer.chunks, packer.tail]
+PADDING = object()
+"""A field just before `values`, of the length that aligns them and so saves the reader a copy."""
+
+
+def encode(document: Any, media_type: str, claim: Claim = HOST.require) -> list[Chunk]:
+    """The body, in chunks."""
+    binary = media_type == MSGPACK
+    gaps: list[Any] = []
+
+    def stand_in(field: Any) -> Any:
+        if field is PADDING:
+            if not binary:
+                return None
+        elif binary and field.nbytes < POOLED_BYTES:
+            claim(3 * field.nbytes, "encoding an array")
+            return b"".join(
+                [part.astype(field.dtype, copy=False).tobytes() for part in field.parts]
+            )
+        gaps.append(field)
+        return msgspec.Raw(_GAP)
+
+    rest = (msgspec.msgpack.encode if binary else msgspec.json.encode)(document, enc_hook=stand_in)
+    if not gaps:
+        return [rest]
+    first, *others = rest.split(_GAP)
+    chunks: list[Chunk] = [first]
+    length = len(first)
+    for field, following in zip(gaps, others, strict=True):
+        if field is PADDING:  # a bin 8, after which come a field's name and a bin 32
+            padding = -(length + 2 + len(following) + 5) % ALIGNMENT
+            filling: list[Chunk] = [b"\xc4%c" % padding + bytes(padding)]
+        else:
+            filling = _bins(field, claim) if binary else _list(field, claim)
+        chunks += (*filling, following)
+        length += sum(map(len, filling)) + len(following)
+    return chunks
 
 
 def slices(chunks: Sequence[Chunk], size: int) -> Iterator[memoryview]:
@@ -49,94 +76,31 @@ def slices(chunks: Sequence[Chunk], size: int) -> Iterator[memoryview]:
             yield view[start : start + size]
 
 
-class _Packer:
-    def __init__(self, claim: Claim, align: bool) -> None:
-        self.claim, self.align = claim, align
-        self.chunks: list[Chunk] = []
-        self.tail = bytearray()
-        self.before_tail = 0
-
-    def add(self, item: Any) -> None:
-        if type(item) is dict:
-            self._map(item)
-        elif type(item) is Flat:
-            self._array(item)
-        else:
-            self.tail += _pack(item)
-
-    def _map(self, fields: dict[str, Any]) -> None:
-        values = fields.get("values")
-        padded = self.align and type(values) is Flat and values.nbytes >= POOLED_BYTES
-        count = len(fields) + padded
-        if count < 16:
-            self.tail.append(0x80 + count)
-        else:
-            self.tail += (
-                b"\xde" + count.to_bytes(2) if count < 2**16 else b"\xdf" + count.to_bytes(4)
-            )
-        for name, item in fields.items():
-            if padded and item is values:
-                self.tail += _pack("padding")
-                start = self.before_tail + len(self.tail) + 2 + len(_pack(name)) + 5
-                self.tail += _pack(bytes(-start % ALIGNMENT))
-            self.tail += _pack(name)
-            self.add(item)
-
-    def _array(self, flat: Flat) -> None:
-        views = []
-        for part in flat.parts:
-            if part.dtype != flat.dtype:
-                self.claim(part.size * flat.dtype.itemsize, "encoding indices")
-                part = HOST.copy(part, flat.dtype)
-            views.append(part.view(np.uint8).data)
-        if flat.nbytes <= MAX_BIN:
-            self._bin(views, flat.nbytes)
-            return
-        pieces = list(slices(views, MAX_BIN))
-        self.tail += b"\xdc" + len(pieces).to_bytes(2)
-        for piece in pieces:
-            self._bin([piece], len(piece))
-
-    def _bin(self, views: list[memoryview], nbytes: int) -> None:
-        self.tail += b"\xc6" + nbytes.to_bytes(4)
-        for view in views:
-            if len(view) < POOLED_BYTES:
-                self.claim(len(view), "encoding an array")
-                self.tail += view
-            else:
-                self.chunks += (self.tail, view)
-                self.before_tail += len(self.tail) + len(view)
-                self.tail = bytearray()
+def _bins(flat: Flat, claim: Claim) -> list[Chunk]:
+    """One bin, or a list of them if one can't hold the array."""
+    views = []
+    for part in flat.parts:
+        if part.dtype != flat.dtype:
+            claim(part.size * flat.dtype.itemsize, "encoding indices")
+            part = HOST.copy(part, flat.dtype)
+        views.append(part.view(np.uint8).data)
+    if flat.nbytes <= MAX_BIN:
+        return [b"\xc6" + flat.nbytes.to_bytes(4), *views]
+    pieces = list(slices(views, MAX_BIN))
+    chunks: list[Chunk] = [b"\xdc" + len(pieces).to_bytes(2)]
+    for piece in pieces:
+        chunks += (b"\xc6" + len(piece).to_bytes(4), piece)
+    return chunks
 
 
-def _to_json(document: Any, claim: Claim) -> list[Chunk]:
-    chunks = [bytearray()]
-    for text in _json_pieces(document):
-        claim(len(text), "a JSON reply")
-        if len(chunks[-1]) >= POOLED_BYTES:
-            chunks.append(bytearray())
-        chunks[-1] += text
-    return [*chunks]
-
-
-def _json_pieces(item: Any) -> Iterator[bytes]:
-    separator = b""
-    if type(item) is dict:
-        yield b"{"
-        for name, field in item.items():
-            yield separator + _spell(name) + b":"
-            yield from _json_pieces(field)
-            separator = b","
-        yield b"}"
-    elif type(item) is Flat:
-        yield b"["
-        for part in item.parts:
-            for start in range(0, part.size, JSON_BLOCK):
-                yield separator + _spell(_numbers(part[start : start + JSON_BLOCK]))[1:-1]
-                separator = b","
-        yield b"]"
-    else:
-        yield _spell(item)
+def _list(flat: Flat, claim: Claim) -> list[Chunk]:
+    chunks: list[Chunk] = []
+    for part in flat.parts:
+        for start in range(0, part.size, JSON_BLOCK):
+            text = msgspec.json.encode(_numbers(part[start : start + JSON_BLOCK]))
+            claim(len(text), "a JSON reply")
+            chunks.append(b"," + text[1:-1] if chunks else text[1:-1])
+    return [b"[", *chunks, b"]"]
 
 
 def _numbers(array: HostArray) -> Any:

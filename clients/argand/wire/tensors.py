@@ -1,5 +1,6 @@
 """Values to the fields of a tensor in a document, and back."""
 
+import functools
 import math
 from collections.abc import Mapping
 from typing import Any
@@ -12,7 +13,7 @@ from argand.engine.pattern import Pattern
 from argand.engine.spec import Format, Shape, Spec, check, dense
 from argand.engine.value import Value, coo_value, csr_value, dense_value, sparse_value
 from argand.wire.arrays import read_array
-from argand.wire.encoding import Claim, Flat
+from argand.wire.encoding import PADDING, Claim, Flat
 
 INDEX_FIELDS: dict[Format, tuple[str, ...]] = {
     "dense": (),
@@ -22,7 +23,8 @@ INDEX_FIELDS: dict[Format, tuple[str, ...]] = {
 INDEX_SCRATCH = 16  # bytes for each index while a pattern is checked and stored
 
 
-def write_spec(spec: Spec) -> dict[str, Any]:
+@functools.lru_cache(maxsize=1024)
+def write_spec(spec: Spec) -> Mapping[str, Any]:
     fields = {"format": spec.format, "dtype": spec.dtype.name, "shape": spec.shape}
     if spec.format == "coo":
         return {**fields, "sparse_dim": spec.sparse_dim, "index_dtype": spec.index_dtype.name}
@@ -30,23 +32,29 @@ def write_spec(spec: Spec) -> dict[str, Any]:
 
 
 def read_spec(fields: Mapping[str, Any]) -> Spec:
-    """The spec of `write_spec`, with `nnz` if the fields have it."""
-    format, shape, dtype = fields["format"], tuple(fields["shape"]), as_dtype(fields["dtype"])
+    """The checked spec of `write_spec`, with `nnz` if the fields have it."""
+    sparse = fields.get("sparse_dim"), fields.get("index_dtype", "int64"), fields.get("nnz", 0)
+    return _spec(fields["format"], tuple(fields["shape"]), fields["dtype"], *sparse)
+
+
+@functools.lru_cache(maxsize=1024)
+def _spec(
+    format: Format, shape: Shape, dtype: str, sparse_dim: int | None, index_dtype: str, nnz: int
+) -> Spec:
     if format == "dense":
-        return dense(shape, dtype)
-    sparse_dim = fields.get("sparse_dim")
+        return check(dense(shape, as_dtype(dtype)))
     if sparse_dim is None:
         sparse_dim = len(shape)
     elif format == "csr" and sparse_dim != len(shape):
         raise TensorError(f"sparse_dim is {sparse_dim}, but every axis of a CSR tensor is sparse")
-    index_dtype = as_dtype(fields.get("index_dtype", "int64"), INDEX_DTYPES)
-    return Spec(format, shape, dtype, sparse_dim, index_dtype, fields.get("nnz", 0))
+    index = as_dtype(index_dtype, INDEX_DTYPES)
+    return check(Spec(format, shape, as_dtype(dtype), sparse_dim, index, nnz))
 
 
-def write_tensor(value: Value, indices: bool = True) -> dict[str, Any]:
+def write_tensor(value: Value, indices: bool = True, padded: bool = False) -> dict[str, Any]:
     """Without `indices`, the caller must name the pattern."""
     spec = value.spec
-    fields = write_spec(spec)
+    fields = {**write_spec(spec)}
     if indices and spec.sparse:
         arrays = value.index_arrays()
         if spec.format == "coo":
@@ -54,6 +62,8 @@ def write_tensor(value: Value, indices: bool = True) -> dict[str, Any]:
         else:
             fields["crows"] = Flat(arrays[:1], spec.index_dtype)
             fields["cols"] = Flat(arrays[1:], spec.index_dtype)
+    if padded and value.array.nbytes >= POOLED_BYTES:
+        fields["padding"] = PADDING
     fields["values"] = Flat([value.device.download(value.array)], spec.dtype)
     return fields
 
@@ -62,7 +72,7 @@ def read_tensor(
     fields: Mapping[str, Any], pattern: Pattern | None = None, claim: Claim = HOST.require
 ) -> Value:
     """The validated value, on `pattern` if the fields name one. Large values may share the body."""
-    spec = check(read_spec(fields))
+    spec = read_spec(fields)
     wanted = () if pattern else INDEX_FIELDS[spec.format]
     for name in ("indices", "crows", "cols"):
         if name not in wanted and fields.get(name) is not None:
@@ -70,19 +80,22 @@ def read_tensor(
             raise TensorError(f"a tensor that {kind} takes no {name}")
     indices = [read_array(fields.get(name), spec.index_dtype, name, claim) for name in wanted]
     values = read_array(fields.get("values"), spec.dtype, "values", claim)
-    copy = values.nbytes < POOLED_BYTES or not (values.flags.writeable and values.flags.aligned)
     scratch = INDEX_SCRATCH * sum([array.size for array in indices])
-    claim(scratch + copy * values.nbytes, "reading a tensor")
+    small = values.nbytes < POOLED_BYTES  # not worth keeping the whole body alive for
+    shared = not small and values.flags.aligned and values.flags.writeable
+    claim(scratch + (0 if shared else values.nbytes), "reading a tensor")
+    if not shared:
+        values = values.copy() if small else HOST.copy(values)
     if pattern:
         if pattern.shape != spec.shape[: spec.sparse_dim]:
             raise TensorError(f"shape is {spec.shape}, but the named pattern's is {pattern.shape}")
-        return sparse_value(spec.format, pattern, values, spec.shape, spec.index_dtype, copy)
+        return sparse_value(spec.format, pattern, values, spec.shape, spec.index_dtype, False)
     if spec.format == "csr":
-        return csr_value(indices[0], indices[1], values, spec.shape, spec.index_dtype, copy)
+        return csr_value(indices[0], indices[1], values, spec.shape, spec.index_dtype, False)
     if spec.format == "coo":
         axes = _by_axis(indices[0], spec.sparse_dim)
-        return coo_value(axes, values, spec.shape, spec.index_dtype, copy)
-    return dense_value(_shaped(values, spec.shape, spec.dtype), copy)
+        return coo_value(axes, values, spec.shape, spec.index_dtype, False)
+    return dense_value(_shaped(values, spec.shape, spec.dtype), False)
 
 
 def _by_axis(indices: HostArray, sparse_dim: int) -> HostArray:

@@ -1,0 +1,126 @@
+"""Many clients of mixed sizes against one server, with every answer checked against SciPy.
+
+Each client has a thread and a connection. It sends new and repeated patterns, keeps, deletes and
+drops resident tensors, and calls traced functions. The exit status is 1 if an answer is wrong or
+lost, a tensor is left behind, or the server's memory still grows after the warm-up.
+"""
+
+import argparse
+import itertools
+import os
+import statistics
+import sys
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import httpx
+import numpy as np
+import scipy.sparse
+
+import argand as ag
+from benchmarks.server import serving
+
+ROWS = [10, 100, 1_000, 10_000, 100_000]  # with about five entries each
+ODDS = [0.3, 0.3, 0.25, 0.13, 0.02]
+ALLOWED_GROWTH = 1.1  # of the last third's median memory over the middle third's
+
+
+def random_matrix(rng: np.random.Generator, rows: int) -> Any:
+    places = rng.integers(rows, size=(2, 5 * rows))
+    entries = rng.normal(size=10 * rows).view(complex)
+    return scipy.sparse.csr_array((entries, tuple(places)), shape=(rows, rows))
+
+
+def step(A: ag.Tensor, x: ag.Tensor) -> tuple[ag.Tensor, ...]:
+    loss = ag.sum(ag.abs(A @ x) ** 2)
+    return loss, *ag.grad(loss, [A, x])
+
+
+def agree(got: Any, expected: Any) -> bool:
+    return bool(np.linalg.norm(got - expected) <= 1e-11 * np.linalg.norm(expected))
+
+
+def step_is_right(results: Any, A: Any, x: Any) -> bool:
+    loss, dA, dx = results
+    y, entries = A @ x, A.tocoo()
+    return (
+        agree(loss, np.vdot(y, y).real)
+        and np.array_equal(dA.tocoo().coords, entries.coords)
+        and agree(dA.data, 2 * y[entries.row] * x[entries.col].conj())
+        and agree(dx, 2 * (A.conj().T @ y))
+    )
+
+
+def one_job(client: ag.Client, traced: ag.Function, rng: np.random.Generator) -> bool:
+    rows = int(rng.choice(ROWS, p=ODDS))
+    repeated = rng.random() < 0.8
+    A = random_matrix(np.random.default_rng(rng.integers(3)) if repeated else rng, rows)
+    A = (A * rng.normal()).asformat(rng.choice(["csr", "coo"]))
+    x = rng.normal(size=2 * rows).view(complex)
+    match rng.integers(4):
+        case 0:
+            return step_is_right(client.run(*step(ag.tensor(A), ag.tensor(x))), A, x)
+        case 1:
+            return step_is_right(traced(A, x), A, x)
+        case 2:
+            return step_is_right(traced(client.put(A), x), A, x)
+    resident = client.put(A)
+    kept = client.keep(resident @ x)
+    client.delete(resident)
+    return agree(client.run(kept * 2), 2 * (A @ x))
+
+
+def one_client(url: str, seed: int, until: float) -> Counter[str]:
+    rng, outcomes = np.random.default_rng([1, seed]), Counter[str]()
+    with ag.connect(url) as client:
+        traced = client.function(step)
+        while time.monotonic() < until:
+            try:
+                outcomes["right" if one_job(client, traced, rng) else "wrong"] += 1
+            except ag.ArgandError as error:
+                print(f"client {seed}: {error!r}", file=sys.stderr)
+                outcomes["lost"] += 1
+    return outcomes
+
+
+def gauges(http: httpx.Client) -> dict[str, float]:
+    lines = [line for line in http.get("/metrics").text.splitlines() if not line.startswith("#")]
+    return {name: float(number) for name, number in (line.rsplit(" ", 1) for line in lines)}
+
+
+def soak(url: str, clients: int, seconds: float) -> bool:
+    start, sizes = time.monotonic(), []
+    http = httpx.Client(base_url=url, timeout=60, trust_env=False)
+    with http, ThreadPoolExecutor(clients) as pool:
+        runs = [pool.submit(one_client, url, seed, start + seconds) for seed in range(clients)]
+        for tick in range(1, 61):
+            time.sleep(max(start + seconds * tick / 60 - time.monotonic(), 0))
+            sizes.append(gauges(http)["process_resident_memory_bytes"] / 1e6)
+            if tick % 6 == 0:
+                print(f"{time.monotonic() - start:5.0f} s {sizes[-1]:7.0f} MB", flush=True)
+        outcomes = sum((run.result() for run in runs), Counter[str]())
+        end = gauges(http)
+    middle, last = (statistics.median(sizes[a:b]) for a, b in itertools.pairwise([20, 40, 60]))
+    left = end["argand_resident_tensors"]
+    busy = sum(count for name, count in end.items() if "requests_total{" in name and "503" in name)
+    print(", ".join(f"{outcomes[kind]:,} {kind}" for kind in ("right", "wrong", "lost")))
+    print(f"{busy:.0f} requests told to retry, {left:.0f} tensors left behind")
+    print(f"memory: {middle:.0f} MB in the middle third, {last:.0f} MB in the last")
+    return outcomes.keys() == {"right"} and not left and last <= ALLOWED_GROWTH * middle
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser("python -m benchmarks.soak", description=__doc__)
+    parser.add_argument("--clients", type=int, default=64)
+    parser.add_argument("--seconds", type=float, default=600)
+    parser.add_argument("--memory", type=int, default=2 * 10**9, help="the server's budget")
+    options = parser.parse_args()
+    os.environ.update(ARGAND_MAX_MEMORY=str(options.memory), ARGAND_LOG_LEVEL="warning")
+    with serving("cpu") as url:
+        return 0 if soak(url, options.clients, options.seconds) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,123 @@
+"""Sums, and what is built on them."""
+
+import numpy as np
+
+from .. import plain
+from ..record import COMPLEX, FLOATS, Record, Refusal
+from ..samples import BIG, BLOCKS, DENSE, LONG, MATRICES, SKEWED, SPARSE, Sample, coo, csr, dense
+from .binary import SPARSE_PAIRS, WITH_DENSE, both_ways
+from .lists import along_axes
+from .shapes import HYBRID, along
+
+
+def reduced(function, x, axis, keepdim):
+    """A sum over all axes is dense. Over some, an entry is stored if any of its terms is."""
+    axes = range(x.ndim) if axis is None else np.atleast_1d(axis)
+    axes = tuple(int(axis) % x.ndim for axis in axes)
+    array = np.asarray(function(x.array, axes, keepdims=keepdim))
+    if not x.sparse or len(axes) == x.ndim:
+        return plain.dense(array)
+    sparse_dim = x.sparse_dim - (not keepdim) * len([a for a in axes if a < x.sparse_dim])
+    stored = x.with_values(np.ones(x.values.shape, bool))
+    return along(axes, lambda a: a.any(axes, keepdims=keepdim), stored, sparse_dim).filled_from(
+        array
+    )
+
+
+def sum(x, axis=None, dtype=None, keepdim=False):
+    return reduced(lambda *args, **attrs: np.sum(*args, dtype=dtype, **attrs), x, axis, keepdim)
+
+
+def mean(x, axis=None, keepdim=False):
+    def average(array, axes, keepdims):  # np.mean, less its warning about empty arrays
+        total = np.sum(array * 1.0, axes, keepdims=keepdims)
+        return total / int(np.prod([array.shape[axis] for axis in axes]))
+
+    return reduced(average, x, axis, keepdim)
+
+
+def norm(x, ord=None, axis=None, keepdim=False):
+    def length(array, axes, keepdims):
+        power = ord or 2
+        return np.sum(np.abs(array * 1.0) ** power, axes, keepdims=keepdims) ** (1 / power)
+
+    return reduced(length, x, axis, keepdim)
+
+
+def softmax(x, axis=-1):
+    weights = np.where(x.stored, np.exp(x.array), 0)
+    return x.filled_from(weights / weights.sum(axis, keepdims=True))
+
+
+WHOLE = [Sample(x) for x in [*DENSE, *BLOCKS, LONG, *SPARSE, SKEWED]]
+ALONG = [
+    *(Sample(x, axis=axis) for x, axis in along_axes(DENSE * 2 + SPARSE)),
+    *(Sample(x, axis=axis, keepdim=True) for x, axis in along_axes([*DENSE, *SPARSE[1::2]])),
+    *(Sample(x, keepdim=True) for x in (dense(2, 3), csr(5, 7))),
+    *(
+        Sample(x, axis=axes)
+        for x in (dense(2, 3, 4), coo(3, 4, 5, unsorted=True), csr(3, 4, 5), HYBRID)
+        for axes in ([0, 1], [-1, 0], [1, 2])
+    ),
+    Sample(HYBRID, axis=[2, 3]),
+    Sample(csr(5, 7), axis=[1, 0]),
+    *(Sample(x, axis=axis) for x in [*BIG, dense(331, 409), dense(3, 50_001)] for axis in (0, 1)),
+]
+BAD_AXES = [Refusal(Sample(csr(3, 4), axis=axis), "axis|axes") for axis in (2, -3, [0, 0], [0, -2])]
+
+RECORDS = [
+    Record(
+        "sum",
+        sum,
+        [
+            *WHOLE,
+            *ALONG,
+            Sample(csr(5, 7), dtype="complex128"),
+            Sample(dense(4, 5, dtype="float32"), axis=0, dtype="float64"),
+            Sample(coo(5, 7, dtype="int8"), axis=1, dtype="float32"),
+            Sample(dense(4, 5, dtype="bool"), dtype="int32"),
+        ],
+        BAD_AXES,
+        slack=4,  # NumPy's own sums drift along any axis but the last
+    ),
+    Record("mean", mean, WHOLE + ALONG, BAD_AXES, slack=4),
+    Record(
+        "vdot",
+        lambda x, y: plain.dense(np.vdot(x.array, y.array)),
+        [
+            *(Sample(x, x) for x in [*DENSE, *BLOCKS, LONG]),
+            *SPARSE_PAIRS,
+            *both_ways(WITH_DENSE[:10]),
+            *both_ways([(dense(9), dense(9, dtype="float32"))]),
+        ],
+        [Refusal(Sample(dense(3), dense(4)), r"\(4,\)")],
+    ),
+    Record(
+        "norm",
+        norm,
+        [
+            *WHOLE,
+            *(Sample(x, axis=axis) for x, axis in along_axes([dense(4, 5)] * 2 + MATRICES[:4])),
+            Sample(dense(4, 5), axis=1, keepdim=True),
+            *(Sample(x, ord=1) for x in (dense(9), coo(19))),
+        ],
+        [Refusal(Sample(csr(3, 4), ord=2), "ord")],
+    ),
+    Record(
+        "softmax",
+        softmax,
+        [
+            *(Sample(x) for x in [*DENSE, *SPARSE, *BIG, dense(331, 409)] if x.shape),
+            *(
+                Sample(x, axis=0)
+                for x in [dense(4, 5), *MATRICES[:4], csr(3, 4, 5), HYBRID, SKEWED]
+            ),
+            Sample(dense(2, 3, 4), axis=1),
+        ],
+        [
+            Refusal(Sample(csr(3, 4, dtype=COMPLEX[1])), "real|complex"),
+            Refusal(Sample(csr(3, 4), axis=2), "axis"),
+        ],
+        FLOATS,
+    ),
+]

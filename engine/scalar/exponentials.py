@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from argand.engine.scalar.arithmetic import even_across, odd_across
+from argand.engine.scalar.series import clamp, real_exp
 from argand.engine.scalar.table import calling, define, holomorphic
 from argand.engine.scalar.trace import Pair, Real, assume, select
 
@@ -12,10 +13,6 @@ from argand.engine.scalar.trace import Pair, Real, assume, select
 def _ceiling(x: Real) -> int:
     """A whole number up to which exp(x) and exp(-x) are normal numbers."""
     return int(-math.log(x.limits.tiny))
-
-
-def _clamp(x: Real, limit: float) -> Real:
-    return select(abs(x) > limit, x.like(limit).with_sign_of(x), x)
 
 
 def _excess(x: Real, limit: float) -> Real:
@@ -44,7 +41,7 @@ def _settled(z: Pair) -> Real:
 
 def _wave(y: Real, re: Real, im: Real, excess: Real) -> Pair:
     """(re cos y + i im sin y) exp(excess), with no early overflow."""
-    turn, root = unit(y), (excess * 0.5).call("exp")
+    turn, root = unit(y), real_exp(excess * 0.5)
     wave = stretch(stretch(Pair(_times(re, turn.re), _times(im, turn.im)), root), root)
     return Pair(select(excess.is_inf & ~y.is_finite, excess, wave.re), wave.im)
 
@@ -52,8 +49,8 @@ def _wave(y: Real, re: Real, im: Real, excess: Real) -> Pair:
 def exp(z: Pair) -> Pair:
     limit = _ceiling(z.re)
     if assume((z.re <= limit) & z.re.is_finite):
-        return unit(z.im) * z.re.call("exp")
-    size = select(z.re > limit, limit, z.re).call("exp")
+        return unit(z.im) * real_exp(z.re)
+    size = real_exp(select(z.re > limit, limit, z.re))
     y = select(z.re < 0, _settled(z), z.im)
     return select(
         z.re.is_finite & ~y.is_finite, unit(y), _wave(y, size, size, _excess(z.re, limit))
@@ -64,7 +61,7 @@ def expm1(z: Pair) -> Pair:
     whole, turn = exp(z), unit(z.im)
     versine = turn.im * turn.im / (1 + turn.re)  # 1 - cos, without cancelling
     near = (abs(z.re) < 1) & (turn.re > 0)
-    re = _clamp(z.re, 1).call("expm1") * turn.re - versine
+    re = clamp(z.re, 1).call("expm1") * turn.re - versine
     return Pair(select(near, re, whole.re - 1), whole.im)
 
 
@@ -82,12 +79,16 @@ def _hyperbola(x: Real) -> _Hyperbola:
     return _Hyperbola(size.with_sign_of(x), size + fall, select(x < 0, fall, rise + 1))
 
 
+def real_sinh(x: Real) -> Real:
+    return _hyperbola(x).sinh if assume(abs(x) <= _ceiling(x)) else x.call("sinh")
+
+
 def _hyperbolic(z: Pair, amplitudes: Callable[[_Hyperbola], tuple[Real, Real]]) -> Pair:
     limit, turn = _ceiling(z.re), unit(z.im)
     if assume((abs(z.re) <= limit) & z.im.is_finite):
         re, im = amplitudes(_hyperbola(z.re))
         return Pair(re * turn.re, im * turn.im)
-    return _wave(z.im, *amplitudes(_hyperbola(_clamp(z.re, limit))), _excess(abs(z.re), limit))
+    return _wave(z.im, *amplitudes(_hyperbola(clamp(z.re, limit))), _excess(abs(z.re), limit))
 
 
 def sinh(z: Pair) -> Pair:
@@ -108,7 +109,7 @@ class _Tangent:
     def __init__(self, z: Pair) -> None:
         self.z, self.limit = z, _ceiling(z.re) // 4
         self.quick = assume((abs(z.re) <= self.limit) & z.im.is_finite)
-        x, y = (z.re, z.im) if self.quick else (_clamp(z.re, self.limit), _settled(z))
+        x, y = (z.re, z.im) if self.quick else (clamp(z.re, self.limit), _settled(z))
         self.sinh, self.cosh, self.exp = _hyperbola(x)
         self.tan = y.call("tan")
         self.sec_squared = self.tan.fma(self.tan, 1)
@@ -118,7 +119,7 @@ class _Tangent:
     def faded(self, part: Real) -> Real:
         if self.quick:
             return part
-        return part * (_excess(abs(self.z.re), self.limit) * -2).call("exp")
+        return part * real_exp(_excess(abs(self.z.re), self.limit) * -2)
 
 
 def tanh(z: Pair) -> Pair:
@@ -126,7 +127,7 @@ def tanh(z: Pair) -> Pair:
     re, im = t.lean * t.cosh / t.below, t.faded(t.tan / t.below)
     if t.quick:
         return Pair(re, im)
-    re = select((abs(z.re) > t.limit) & ~re.is_nan, _clamp(z.re, 1), re)
+    re = select((abs(z.re) > t.limit) & ~re.is_nan, clamp(z.re, 1), re)
     return Pair(select(z.re.equals(0), z.re, re), select(z.im.equals(0), z.im, im))
 
 
@@ -146,7 +147,7 @@ def sigmoid(z: Pair) -> Pair:
 
 
 def _decay(x: Real) -> Real:
-    return (abs(x) * -2).call("exp")
+    return real_exp(abs(x) * -2)
 
 
 def real_sech_squared(x: Real) -> Real:
@@ -159,9 +160,9 @@ def real_sigmoid(x: Real) -> Real:
     return select(x < 0, decay, 1) / (1 + decay)
 
 
-define("exp", calling("exp"), exp, holomorphic(lambda x, y: y), cost=8)
+define("exp", real_exp, exp, holomorphic(lambda x, y: y), cost=8)
 define("expm1", calling("expm1"), expm1, holomorphic(lambda x, y: x.map("exp")), cost=12)
-define("sinh", calling("sinh"), sinh, holomorphic(lambda x, y: x.map("cosh")), cost=12)
+define("sinh", real_sinh, sinh, holomorphic(lambda x, y: x.map("cosh")), cost=12)
 define("cosh", calling("cosh"), cosh, holomorphic(lambda x, y: x.map("sinh")), cost=12)
 define("sin", calling("sin"), odd_across(sinh), holomorphic(lambda x, y: x.map("cos")), cost=12)
 define(

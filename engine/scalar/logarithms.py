@@ -7,7 +7,6 @@ from argand.engine.scalar.arithmetic import (
     divide,
     even_across,
     is_moderate,
-    is_zero,
     magnitude,
     norm,
     odd_across,
@@ -17,22 +16,24 @@ from argand.engine.scalar.arithmetic import (
     swap,
     with_signs_of,
 )
+from argand.engine.scalar.series import real_log
 from argand.engine.scalar.table import calling, define, holomorphic
 from argand.engine.scalar.trace import Pair, Real, assume, select
 
 
 def _log_magnitude(z: Pair, nudge: Real | None = None) -> Real:
-    """log|z + nudge|. What rounding takes from |z|² is put back, since near 1 it is all there is."""
+    """log|z + nudge|. What rounding takes from |z|² is put back: near 1, it is all there is."""
     re, im, total = z.re * z.re, z.im * z.im, norm(z)
     lost = select(re > im, im - (total - re), re - (total - im))
     lost += z.re.fma(z.re, -re) + z.im.fma(z.im, -im)
     if nudge is not None:
         lost = nudge.fma(z.re.fma(2, nudge), lost)
-    moderate = (total.call("log") + select(is_zero(z), 0, lost / total)) * 0.5
+    inverse = select(total < 2, 2 - total, 0)  # of the total, where it matters
+    moderate = lost.fma(inverse, real_log(total)) * 0.5
     if assume(is_moderate(z)):
         return moderate
     scale = rescaling(z)
-    return select(is_moderate(z), moderate, magnitude(z * scale).call("log") - scale.call("log"))
+    return select(is_moderate(z), moderate, real_log(magnitude(z * scale)) - real_log(scale))
 
 
 def log(z: Pair) -> Pair:
@@ -69,7 +70,7 @@ def atanh(z: Pair) -> Pair:
     im = (y + y).call("atan2", gap.re.fma(1 + x, -(y * y))) * 0.5
     if not assume(is_moderate(gap)):
         far = select(x.is_inf | y.is_inf, 0, reciprocal(Pair(x, y)).re)
-        beside_pole = (math.log(2) - y.call("log")) * 0.5
+        beside_pole = (math.log(2) - real_log(y)) * 0.5
         re = select(_is_huge(z), far, select(is_moderate(gap) | x.differs(1), re, beside_pole))
         re = select(x.equals(0), 0, re)
         im = select(y.is_inf | (_is_huge(z) & ~(x + y).is_nan), math.pi / 2, im)
@@ -91,7 +92,7 @@ def atanh_slope(z: Pair) -> Pair:
     return _over_product(1 - z, z + 1)
 
 
-define("log", calling("log"), log, [lambda g, _, x: g / x.conj()], cost=10)
+define("log", real_log, log, [lambda g, _, x: g / x.conj()], cost=10)
 define("log1p", calling("log1p"), log1p, [lambda g, _, x: g / (x + 1).conj()], cost=12)
 
 # Each inverse function has its derivative as an entry, whose own derivative then doesn't cancel.

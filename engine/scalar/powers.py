@@ -12,17 +12,18 @@ from argand.engine.scalar.arithmetic import (
 )
 from argand.engine.scalar.exponentials import exp, stretch, unit
 from argand.engine.scalar.logarithms import log
+from argand.engine.scalar.series import real_power
 from argand.engine.scalar.table import define
 from argand.engine.scalar.trace import Pair, Real, S, Scalar, assume, parts, select
 
 
 def _polar_power(z: Pair, p: Real) -> Pair:
     """More accurate than exp(p log z), which loses a digit for each digit of log |z|."""
-    turn, size = unit(p * angle(z)), magnitude(z).call("pow", p)
+    turn, size = unit(p * angle(z)), real_power(magnitude(z), p)
     if assume(is_moderate(z) & size.is_finite):
         return turn * size
     scale, half = rescaling(z), p * 0.5
-    root = magnitude(z * scale).call("pow", half) * scale.call("pow", -half)
+    root = real_power(magnitude(z * scale), half) * real_power(scale, -half)
     result = stretch(stretch(turn, root), root)
     return Pair(select(root.is_inf & turn.re.is_nan, root, result.re), result.im)
 
@@ -35,7 +36,7 @@ def _complex_power(z: Pair, p: Scalar) -> Pair:
 
 
 def power(x: S, p: Scalar) -> S:
-    return _complex_power(x, p) if isinstance(x, Pair) else x.call("pow", *parts(p))
+    return _complex_power(x, p) if isinstance(x, Pair) else real_power(x, *parts(p))
 
 
 def _size(x: Scalar) -> Real:

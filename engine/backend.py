@@ -1,17 +1,24 @@
 """What a device implements. Everything else, gradients included, is built from this."""
 
 import functools
+import importlib
+import logging
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import TypeAlias
+from types import ModuleType
+from typing import TYPE_CHECKING, TypeAlias
 
 from argand.engine.device import Device
 from argand.engine.dtypes import DType
 from argand.engine.errors import DeviceError
+from argand.engine.gpu.driver import has_gpu
 from argand.engine.index import Index
 from argand.engine.kernel import Kernel
 from argand.engine.products import Product
+
+if TYPE_CHECKING:
+    from argand.engine.solvers.system import Factors, Matrix
 
 # launch(*outputs, *inputs), on flat arrays of the device. It may be called from many threads.
 Launch: TypeAlias = Callable[..., object]
@@ -31,7 +38,7 @@ class Backend(ABC):
 
     @abstractmethod
     def map(self, kernel: Kernel, size: int, indices: Sequence[Index]) -> Launch:
-        """Run a fused loop. Elements that a scatter doesn't reach have already been zeroed."""
+        """Run a fused loop. Elements of an output that a scatter doesn't reach become zero."""
 
     @abstractmethod
     def gather(self, index: Index, width: int, dtype: DType) -> Launch:
@@ -64,6 +71,14 @@ class Backend(ABC):
     def spgemm_left(self, product: Product, dtype: DType, conjugate: tuple[bool, bool]) -> Launch:
         """(a, c, b): the values of C Bᵀ at the entries of A."""
 
+    def factor(self, matrix: "Matrix") -> "Factors | None":
+        """The device's own direct factors. If there are none, or poor ones, the host makes them."""
+        return None
+
+    def iterations(self) -> ModuleType:
+        """A module with SciPy's LinearOperator, cg, bicgstab and gmres, for the device's arrays."""
+        return importlib.import_module("scipy.sparse.linalg")
+
 
 _opening = threading.Lock()
 
@@ -72,10 +87,8 @@ def open_backend(device: str) -> Backend:
     """The process's one back end for "cpu", "gpu" or "auto"."""
     if device not in ("auto", "cpu", "gpu"):
         raise DeviceError(f"device must be 'auto', 'cpu' or 'gpu', not {device!r}")
-    if device == "gpu":
-        raise DeviceError("this build has no GPU back end")
     with _opening:
-        return _cpu()
+        return _cpu() if device == "cpu" else _gpu() if device == "gpu" else _best()
 
 
 @functools.cache
@@ -83,3 +96,19 @@ def _cpu() -> Backend:
     from argand.engine.cpu.backend import CpuBackend
 
     return CpuBackend()
+
+
+@functools.cache
+def _gpu() -> Backend:
+    from argand.engine.gpu.opening import open_gpu
+
+    return open_gpu(reference=_cpu())
+
+
+@functools.cache
+def _best() -> Backend:
+    try:
+        return _gpu() if has_gpu() else _cpu()
+    except DeviceError as error:
+        logging.getLogger("argand").warning("computing on the CPU, because %s", error)
+        return _cpu()

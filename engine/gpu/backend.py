@@ -1,7 +1,9 @@
 """The GPU back end: binds each kernel to its plans."""
 
+import importlib
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from argand.engine.backend import Backend, Launch
 from argand.engine.dtypes import DType
@@ -13,6 +15,9 @@ from argand.engine.gpu.segments import Terms, prepare_sums
 from argand.engine.index import Index, compose, grouping
 from argand.engine.kernel import Kernel
 from argand.engine.products import Product
+
+if TYPE_CHECKING:
+    from argand.engine.solvers.system import Factors, Matrix
 
 Conjugate: TypeAlias = tuple[bool, bool]
 
@@ -78,3 +83,11 @@ class GpuBackend(Backend):
 
     def spgemm_left(self, product: Product, dtype: DType, conjugate: Conjugate) -> Launch:
         return prepare_product(self.device, product, True, dtype, conjugate)
+
+    def factor(self, matrix: "Matrix") -> "Factors | None":
+        from argand.engine.gpu import cudss  # the solvers are slow to import
+
+        return cudss.factor(matrix)
+
+    def iterations(self) -> ModuleType:
+        return importlib.import_module("cupyx.scipy.sparse.linalg")

@@ -50,7 +50,7 @@ def _trials() -> Iterator[tuple[str, list[Tensor]]]:
     a, b, full = sparse(0.05), sparse(0.05), sparse(1)
     x, columns = as_tensor(random(SIDE)), as_tensor(random(SIDE, 5))
     extreme = as_tensor(random(300) * np.logspace(-300, 300, 300))
-    yield "fused loops", [OPS["sum"](abs(extreme) / abs(extreme.T * 2)), *with_gradients(a + b, a)]
+    yield "fused loops", [OPS["sum"](extreme / abs(extreme)), *with_gradients(a + b, a)]
     yield "sparse times dense", [a @ x, *with_gradients(a @ columns, a, columns)]
     yield "sparse times sparse", [*with_gradients(a @ b, a, b), full @ full]
     yield "gathering rows", with_gradients(OPS["take"](columns, [3, 1, 3]), columns)
@@ -66,4 +66,6 @@ def _run(backend: Backend, tensors: list[Tensor]) -> list[HostArray]:
         arrays = [value.to(device).array for value in inputs]
         compiled = Lowering(backend, inputs, arrays, lambda: None).compile(graph)
         values = [device.download(x) for x in compiled.program.run(arrays, lambda: None)]
-    return values + [axis for _, pattern in compiled.outputs if pattern for axis in pattern.on(HOST)]
+    return values + [
+        axis for _, pattern in compiled.outputs if pattern for axis in pattern.on(HOST)
+    ]

@@ -52,7 +52,9 @@ def configured(text: str, *settings: tuple[str, Setting]) -> str:
         else f"constexpr int {name} = {int(value)};"
         for name, value in settings
     ]
-    return "\n".join([f"constexpr int THREADS = {THREADS};", read("prelude.cuh"), *definitions, text])
+    return "\n".join(
+        [f"constexpr int THREADS = {THREADS};", read("prelude.cuh"), *definitions, text]
+    )
 
 
 def compile_cubin(nvrtc: Any, source: str, architecture: int) -> bytes:

@@ -63,7 +63,7 @@ class GpuDevice(Device):
         return copy if array.ndim == 1 else copy.reshape(array.shape)
 
     def download(self, array: Array) -> HostArray:
-        host = HOST.empty(array.size, array.dtype)
+        host: HostArray = HOST.empty(array.size, array.dtype)
 
         def fetch(start: int, piece: HostArray, pinned: HostArray) -> None:
             (source.data + start).copy_to_host(pinned.ctypes.data, piece.size)

@@ -7,7 +7,6 @@ from argand.engine.gpu.check import check
 from argand.engine.gpu.driver import has_gpu
 
 
-
 def open_gpu(reference: Backend) -> Backend:
     """The first visible GPU's back end, once it has been seen to agree with `reference`."""
     if not has_gpu():

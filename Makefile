@@ -19,6 +19,7 @@ lint: $(VENV)/has-argand $(VENV)/has-group-lint
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/hadolint Dockerfile
 
 format: $(VENV)/has-group-lint
 	$(BIN)/ruff check --fix-only

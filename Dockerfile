@@ -3,7 +3,7 @@
 FROM python:3.13.14-slim-trixie AS base
 ENV PATH=/opt/argand/bin:$PATH
 # This image comes without bytecode, and a read-only root could never keep any.
-RUN python -m compileall -q -j 0 /usr/local/lib/python3.13
+RUN python -m compileall -q -x site-packages /usr/local/lib/python3.13
 
 FROM base AS source
 ENV PIP_DISABLE_PIP_VERSION_CHECK=1 \

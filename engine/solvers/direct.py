@@ -2,7 +2,6 @@
 
 import math
 import threading
-from collections.abc import Iterator
 
 import numpy as np
 
@@ -25,16 +24,14 @@ class Direct:
 
     def __init__(self, matrix: Matrix, checkpoint: Checkpoint) -> None:
         self.matrix, self._lock = matrix, threading.Lock()
-        self._attempts: list[host.Attempt] = [matrix.backend.factor]
-        self._has_host_attempts = False
-        member = None
-        for factors in self._remaining(checkpoint):
+        self._tried, member = 0, None
+        while factors := self._next_factors(checkpoint):
             if (member := _singular_member(matrix, factors, checkpoint)) is None:
                 self._factors = factors
                 return
-            del factors
-        known = member is not None or matrix.system.batch == 1
-        name = matrix.system.name(member or 0) if known else "a matrix of the batch"
+            del factors  # before the next are made
+        is_known = member is not None or matrix.system.batch == 1
+        name = matrix.system.name(member or 0) if is_known else "a matrix of the batch"
         raise SolveError(f"{name} is singular to working precision")
 
     @property
@@ -49,7 +46,7 @@ class Direct:
                 return x
             with self._lock:
                 if self._factors is factors:
-                    self._factors = next(self._remaining(checkpoint), factors)
+                    self._factors = self._next_factors(checkpoint) or factors
             if self._factors is not factors:
                 continue
             if not math.isfinite(error):
@@ -58,15 +55,20 @@ class Direct:
                 f"the matrix is too close to singular: the relative residual reached is {error:.1e}"
             )
 
-    def _remaining(self, checkpoint: Checkpoint) -> Iterator[Factors]:
-        while self._attempts or not self._has_host_attempts:
+    def _next_factors(self, checkpoint: Checkpoint) -> Factors | None:
+        """The device's own, and then each that the host can make."""
+        matrix = self.matrix
+        if not self._tried:
+            self._tried = 1
+            if factors := matrix.backend.factor(matrix):
+                return factors
+        for attempt in host.attempts(matrix)[self._tried - 1 :]:
             checkpoint()
-            if not self._attempts:
-                self._attempts, self._has_host_attempts = host.attempts(self.matrix), True
-            made = [self._attempts[0](self.matrix)]
-            del self._attempts[0]
-            if made[0]:
-                yield made.pop()  # type: ignore[misc]
+            factors = host.on_host(attempt, matrix)
+            self._tried += 1
+            if factors:
+                return factors
+        return None
 
 
 def _refined(

@@ -8,30 +8,34 @@ import numpy as np
 
 from argand.engine.device import HOST, Device
 from argand.engine.dtypes import Array, HostArray
-from argand.engine.solvers import lapack, ordering, superlu
+from argand.engine.solvers import lapack, mkl, ordering, pardiso, superlu
 from argand.engine.solvers.system import Factors, Matrix
 
-Attempt: TypeAlias = Callable[[Matrix], Factors | None]
-HostAttempt: TypeAlias = Callable[[Matrix, HostArray], Factors | None]
+Attempt: TypeAlias = Callable[[Matrix, HostArray], Factors | None]
 
 DENSE_SHARE = 0.25  # of a matrix that its factors fill, past which LAPACK is quicker
 DENSE_SIDE = 48  # LAPACK is quicker for one matrix below this, and SuperLU for a batch of them
+PARDISO_SIDE = 100  # SuperLU is quicker below this
 ZERO_PIVOTS = 0.01  # the share of the diagonal that may be zero if pivots are to stay on it
 
 
 def attempts(matrix: Matrix) -> list[Attempt]:
-    found: list[HostAttempt]
-    if _is_nearly_dense(matrix):
-        found = [lapack.factor, _equilibrated(lapack.factor)]
-    else:
-        found = [_equilibrated(functools.partial(superlu.factor, pivot=True))]
-    if _has_diagonal(matrix):
-        at = len(found) if _is_nearly_dense(matrix) else 0
-        found.insert(at, functools.partial(superlu.factor, pivot=False))
-    return [functools.partial(on_host, attempt) for attempt in found]
+    system = matrix.system
+    has_diagonal = _has_diagonal(matrix)
+    dense = DENSE_SHARE * system.size * system.side
+    is_dense = system.batch == 1 if system.side <= DENSE_SIDE else system.nnz > dense
+    found: list[Attempt] = [functools.partial(superlu.factor, pivot=False)] * has_diagonal
+    if has_diagonal and not is_dense and system.side > DENSE_SIDE:
+        if system.side >= PARDISO_SIDE and mkl.library():
+            found.insert(0, pardiso.factor)
+        else:
+            is_dense = ordering.for_diagonal_pivots(HOST, system).fill > dense
+    if is_dense:
+        return [lapack.factor, _equilibrated(lapack.factor), *found]
+    return [*found, _equilibrated(functools.partial(superlu.factor, pivot=True))]
 
 
-def on_host(attempt: HostAttempt, matrix: Matrix) -> Factors | None:
+def on_host(attempt: Attempt, matrix: Matrix) -> Factors | None:
     """Factors that take and give arrays of the matrix's own device."""
     factors = attempt(matrix, matrix.host_values)
     return factors if factors is None or matrix.device is HOST else _Moved(factors, matrix.device)
@@ -43,16 +47,7 @@ def _has_diagonal(matrix: Matrix) -> bool:
     return bool(present >= (1 - ZERO_PIVOTS) * system.size)
 
 
-def _is_nearly_dense(matrix: Matrix) -> bool:
-    system = matrix.system
-    if system.side <= DENSE_SIDE:
-        return system.batch == 1
-    order = ordering.for_diagonal_pivots if _has_diagonal(matrix) else ordering.for_any_pivots
-    dense = DENSE_SHARE * system.size * system.side
-    return system.nnz > dense or order(HOST, system).fill > dense
-
-
-def _equilibrated(attempt: HostAttempt) -> HostAttempt:
+def _equilibrated(attempt: Attempt) -> Attempt:
     """Pivots are chosen by size, so rows are first brought to one scale, by powers of two."""
 
     def factor(matrix: Matrix, values: HostArray) -> Factors | None:

@@ -1,6 +1,6 @@
 """A library's Krylov iterations over the back end's own product, with the residual checked."""
 
-import contextlib
+import cmath
 import math
 from collections.abc import Callable
 from typing import NamedTuple
@@ -60,14 +60,14 @@ class Iterative:
         b = (b / scales).ravel()
         x, residual = xp.zeros_like(b), b
         per_iteration = 2 if method == "bicgstab" else 1
-        products, best = 0, math.inf
+        products, best, restart = 0, math.inf, RESTART
 
         def times(vector: Array) -> Array:
             nonlocal products
             checkpoint()
             products += 1
             product = matrix.times(vector, adjoint)
-            if not products % 64 and not xp.isfinite(product).all():
+            if not cmath.isfinite(complex(product[0])):  # NaN soon spreads to every element
                 raise FloatingPointError
             return product
 
@@ -85,13 +85,25 @@ class Iterative:
                     * (method == "cg")
                 )
             best = reached
-            with contextlib.suppress(FloatingPointError, ValueError):  # it broke down
-                step = self._run(times, residual / best, adjoint, tolerance / best, limit - done)
-                x += best * step
+            options = self._options(0.9 * tolerance / reached, limit - done, restart)
+            try:
+                x += reached * self._run(times, residual / reached, adjoint, options)
+            except FloatingPointError:
+                if method == "gmres" and restart > 1:
+                    # CuPy's divides by zero if it is exact before a restart. Let it end sooner.
+                    best, restart = math.inf, restart // 2
             residual = b - matrix.times(x, adjoint)
 
+    def _options(self, goal: float, limit: int, restart: int) -> dict[str, float]:
+        options = {"rtol": 0.0, "atol": goal, "maxiter": limit}
+        if self._settings.method == "gmres":
+            options["restart"] = restart = min(restart, limit)
+            if self.matrix.device is HOST:  # SciPy counts restarts, where CuPy counts steps
+                options["maxiter"] = limit // restart
+        return options
+
     def _run(
-        self, times: Callable[[Array], Array], b: Array, adjoint: bool, goal: float, limit: int
+        self, times: Callable[[Array], Array], b: Array, adjoint: bool, options: dict[str, float]
     ) -> Array:
         library, method = self.matrix.backend.iterations(), self._settings.method
 
@@ -102,12 +114,7 @@ class Iterative:
             library.LinearOperator((b.size, b.size), matvec=f, dtype=b.dtype)
             for f in (times, precondition)
         )
-        options: dict[str, object] = {"rtol": 0.0, "atol": 0.9 * goal, "maxiter": limit, "M": M}
-        if method == "gmres":
-            options["restart"] = min(RESTART, limit)
-            if library.__name__.startswith("scipy"):  # it counts restarts, where CuPy counts steps
-                options["maxiter"] = -(-limit // RESTART)
-        return getattr(library, method)(A, b, **options)[0]
+        return getattr(library, method)(A, b, M=M, **options)[0]
 
 
 class _Jacobi:

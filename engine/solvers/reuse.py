@@ -10,7 +10,7 @@ from argand.engine.device import Device
 from argand.engine.dtypes import Array
 from argand.engine.solvers.system import Solver
 
-MOST_SMALL, SMALL_BYTES = 16, 1 << 24  # small solvers are remembered beyond the number asked for
+MOST_SMALL, SMALL_BYTES = 8, 1 << 24  # small solvers are remembered beyond the number asked for
 
 Recent: TypeAlias = tuple[Solver, ...]  # oldest first
 

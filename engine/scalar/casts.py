@@ -47,7 +47,7 @@ def to_half(x: Real, dtype: DType) -> Real:
     """Rounds a float32 to nearest, ties to even."""
 
     def rounded(bits: Real, dropped: int) -> Real:
-        return (bits + ((bits >> dropped) & 1) + (2 ** (dropped - 1) - 1)) >> dropped
+        return (bits + ((bits >> dropped) & 1) + ((1 << (dropped - 1)) - 1)) >> dropped
 
     bits = x.bitcast(UINT32)
     if dtype == BFLOAT16:
@@ -60,7 +60,7 @@ def to_half(x: Real, dtype: DType) -> Real:
 
 def round_to_odd(x: Real) -> Real:
     """A float64 as a float32 whose last bit tells of all dropped, so it can be rounded again."""
-    bits, dropped = x.bitcast(UINT64), 2 ** (52 - 23) - 1
+    bits, dropped = x.bitcast(UINT64), (1 << 40) - 1  # leaves two bits more than float16 has
     rest = bits & dropped
     return ((bits ^ rest) | ((rest + dropped) & (dropped + 1))).bitcast(FLOAT64).convert(FLOAT32)
 
@@ -71,9 +71,9 @@ def cast(x: Scalar, dtype: DType) -> Scalar:
         return Pair(re.convert(real_of(dtype)), im.convert(real_of(dtype)))
     if isinstance(x, Pair):
         return x.re.convert(BOOL) | x.im.convert(BOOL) if dtype == BOOL else cast(x.re, dtype)
-    if dtype in HALVES:  # as in ml_dtypes, bfloat16 is rounded by way of float32
-        once = (x.dtype, dtype) == (FLOAT64, FLOAT16)
-        return to_half(round_to_odd(x) if once else x.convert(FLOAT32), dtype)
+    if dtype in HALVES:
+        wide = x.dtype.itemsize >= 4 and x.dtype != FLOAT32
+        return to_half(round_to_odd(x.convert(FLOAT64)) if wide else x.convert(FLOAT32), dtype)
     if x.dtype.kind == "f" and dtype.kind in "iu":
         x = x.convert(INT64)  # narrower types then wrap, as in NumPy
     return x.convert(dtype)

@@ -160,40 +160,40 @@ def real_sigmoid(x: Real) -> Real:
     return select(x < 0, decay, 1) / (1 + decay)
 
 
-define("exp", real_exp, exp, holomorphic(lambda x, y: y), cost=8)
-define("expm1", calling("expm1"), expm1, holomorphic(lambda x, y: x.map("exp")), cost=12)
-define("sinh", real_sinh, sinh, holomorphic(lambda x, y: x.map("cosh")), cost=12)
-define("cosh", calling("cosh"), cosh, holomorphic(lambda x, y: x.map("sinh")), cost=12)
-define("sin", calling("sin"), odd_across(sinh), holomorphic(lambda x, y: x.map("cos")), cost=12)
+define("exp", real_exp, exp, holomorphic(lambda x, y: y), cost=10)
+define("expm1", calling("expm1"), expm1, holomorphic(lambda x, y: x.map("exp")), cost=14)
+define("sinh", real_sinh, sinh, holomorphic(lambda x, y: x.map("cosh")), cost=9)
+define("cosh", calling("cosh"), cosh, holomorphic(lambda x, y: x.map("sinh")), cost=9)
+define("sin", calling("sin"), odd_across(sinh), holomorphic(lambda x, y: x.map("cos")), cost=9)
 define(
     "cos",
     calling("cos"),
     even_across(cosh),
     holomorphic(lambda x, y: -x.map("sin")),
-    cost=12,
+    cost=9,
 )
-define("tanh", calling("tanh"), tanh, holomorphic(lambda x, y: x.map("sech_squared")), cost=12)
+define("tanh", calling("tanh"), tanh, holomorphic(lambda x, y: x.map("sech_squared")), cost=8)
 define(
-    "tan", calling("tan"), odd_across(tanh), holomorphic(lambda x, y: x.map("sec_squared")), cost=12
+    "tan", calling("tan"), odd_across(tanh), holomorphic(lambda x, y: x.map("sec_squared")), cost=8
 )
 define(
     "sech_squared",
     real_sech_squared,
     sech_squared,
     holomorphic(lambda x, y: y * x.map("tanh") * -2),
-    cost=12,
+    cost=9,
 )
 define(
     "sec_squared",
     lambda x: x.call("tan").fma(x.call("tan"), 1),
     even_across(sech_squared),
     holomorphic(lambda x, y: y * x.map("tan") * 2),
-    cost=12,
+    cost=9,
 )
 define(
     "sigmoid",
     real_sigmoid,
     sigmoid,
     holomorphic(lambda x, y: (x * 0.5).map("sech_squared") * 0.25),
-    cost=14,
+    cost=10,
 )

@@ -92,8 +92,8 @@ def atanh_slope(z: Pair) -> Pair:
     return _over_product(1 - z, z + 1)
 
 
-define("log", real_log, log, [lambda g, _, x: g / x.conj()], cost=10)
-define("log1p", calling("log1p"), log1p, [lambda g, _, x: g / (x + 1).conj()], cost=12)
+define("log", real_log, log, [lambda g, _, x: g / x.conj()], cost=15)
+define("log1p", calling("log1p"), log1p, [lambda g, _, x: g / (x + 1).conj()], cost=16)
 
 # Each inverse function has its derivative as an entry, whose own derivative then doesn't cancel.
 define("asin", calling("asin"), asin, holomorphic(lambda x, y: x.map("asin_slope")), cost=20)
@@ -104,13 +104,13 @@ define(
     holomorphic(lambda x, y: x.map("asinh_slope")),
     cost=20,
 )
-define("atanh", calling("atanh"), atanh, holomorphic(lambda x, y: x.map("atanh_slope")), cost=10)
+define("atanh", calling("atanh"), atanh, holomorphic(lambda x, y: x.map("atanh_slope")), cost=9)
 define(
     "atan",
     calling("atan"),
     odd_across(atanh),
     holomorphic(lambda x, y: x.map("atan_slope")),
-    cost=10,
+    cost=9,
 )
 define(
     "asin_slope",
@@ -131,12 +131,12 @@ define(
     lambda x: 1 / ((1 - x) * (1 + x)),
     atanh_slope,
     holomorphic(lambda x, y: x * y * y * 2),
-    cost=10,
+    cost=8,
 )
 define(
     "atan_slope",
     lambda x: 1 / x.fma(x, 1),
     even_across(atanh_slope),
     holomorphic(lambda x, y: x * y * y * -2),
-    cost=10,
+    cost=8,
 )

@@ -57,11 +57,11 @@ define(
     "power",
     power,
     gradients=[lambda g, _, x, p: g * (p * x.map("lower_power", p)).conj(), None],
-    cost=22,
+    cost=28,
 )
 define(
     "lower_power",
     lower_power,
     gradients=[lambda g, _, x, p: g * ((p - 1) * x.map("lower_power", p - 1)).conj(), None],
-    cost=28,
+    cost=36,
 )

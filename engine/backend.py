@@ -10,12 +10,12 @@ from types import ModuleType
 from typing import TYPE_CHECKING, TypeAlias
 
 from argand.engine.device import Device
-from argand.engine.dtypes import DType
+from argand.engine.dtypes import Array, DType
 from argand.engine.errors import DeviceError
 from argand.engine.gpu.driver import has_gpu
-from argand.engine.index import Index
+from argand.engine.index import Index, inverse
 from argand.engine.kernel import Kernel
-from argand.engine.products import Product
+from argand.engine.products import Product, transposed
 
 if TYPE_CHECKING:
     from argand.engine.solvers.system import Factors, Matrix
@@ -70,6 +70,23 @@ class Backend(ABC):
     @abstractmethod
     def spgemm_left(self, product: Product, dtype: DType, conjugate: tuple[bool, bool]) -> Launch:
         """(a, c, b): the values of C Bᵀ at the entries of A."""
+
+    def spgemm_right(self, product: Product, dtype: DType, conjugate: tuple[bool, bool]) -> Launch:
+        """(b, c, a): the values of Aᵀ C at the entries of B, the left factor of Cᵀ = Bᵀ Aᵀ."""
+        device = self.device
+        flipped, (a_order, b_order, c_order) = transposed(device, product)
+        left = self.spgemm_left(flipped, dtype, conjugate)
+        orders = (a_order, c_order, inverse(device, b_order))
+        flip_a, flip_c, flip_back = (self.gather(order, 1, dtype) for order in orders)
+
+        def launch(b: Array, c: Array, a: Array) -> None:
+            b_flipped, c_flipped, a_flipped = (device.empty(x.size, dtype) for x in (b, c, a))
+            flip_a(a_flipped, a)
+            flip_c(c_flipped, c)
+            left(b_flipped, c_flipped, a_flipped)
+            flip_back(b, b_flipped)
+
+        return launch
 
     def factor(self, matrix: "Matrix") -> "Factors | None":
         """The device's own direct factors. If there are none, or poor ones, the host makes them."""

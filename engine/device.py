@@ -13,13 +13,16 @@ from argand.engine.buffers import BufferPool
 from argand.engine.cache import Cache
 from argand.engine.dtypes import Array, DType, HostArray
 from argand.engine.errors import BudgetError
+from argand.engine.threads import POOL
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
+SLAB_BYTES = 1 << 20
+
 
 class Device:
-    """The host. A GPU overrides `xp` and how arrays are made and moved."""
+    """As on the host. A GPU overrides `xp` and how arrays are made and moved."""
 
     xp: Any = np
 
@@ -100,7 +103,25 @@ class Device:
         return host
 
 
-HOST = Device(psutil.virtual_memory().total)
+class Host(Device):
+    def copy_into(self, target: Array, source: Array) -> None:
+        """Large copies are shared among the threads, in slabs along the first long axis."""
+        slabs = target.nbytes // SLAB_BYTES
+        if slabs < 2:
+            target[...] = source
+            return
+        axis = next((at for at, n in enumerate(target.shape) if n >= 2 * POOL.size), 0)
+        pair, count = (target, np.broadcast_to(source, target.shape)), min(slabs, 4 * POOL.size)
+        pending = iter(list(zip(*(np.array_split(x, count, axis) for x in pair), strict=True)))
+
+        def work() -> None:
+            for slab, given in pending:
+                slab[...] = given
+
+        POOL.share(work, count)
+
+
+HOST = Host(psutil.virtual_memory().total)
 
 
 def plan(make: Callable[Concatenate[Device, P], T]) -> Callable[Concatenate[Device, P], T]:

@@ -26,14 +26,17 @@ class Engine:
         """
         device, checkpoint = self.device, checkpoint or (lambda: None)
         try:
-            key = (graph, *[(value.spec, value.pattern) for value in inputs])
-            arrays = [value.to(device).array for value in inputs]
-            compiled: Compiled | None = device.cache.find(key)
-            if compiled is None or not all(guard.holds(inputs) for guard in compiled.guards or ()):
-                compiled = Lowering(self.backend, inputs, arrays, checkpoint).compile(graph)
-                if compiled.guards is not None:
-                    device.cache.store(key, compiled)
-            results = compiled.program.run(arrays, checkpoint)
+            with device.selected():
+                key = (graph, *[(value.spec, value.pattern) for value in inputs])
+                arrays = [value.to(device).array for value in inputs]
+                compiled: Compiled | None = device.cache.find(key)
+                if compiled is None or not all(
+                    guard.holds(inputs) for guard in compiled.guards or ()
+                ):
+                    compiled = Lowering(self.backend, inputs, arrays, checkpoint).compile(graph)
+                    if compiled.guards is not None:
+                        device.cache.store(key, compiled)
+                results = compiled.program.run(arrays, checkpoint)
         except MemoryError as error:
             raise LimitError(f"out of memory on {self.backend.description}: {error}") from None
         return [

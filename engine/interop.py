@@ -11,6 +11,7 @@ import scipy.sparse
 from argand.engine.device import HOST
 from argand.engine.dtypes import HALVES, INT32, INT64, DType, HostArray
 from argand.engine.errors import TensorError
+from argand.engine.snapshots import private_copy
 from argand.engine.spec import Format, Shape
 from argand.engine.value import Value, coo_value, csr_value, dense_value
 
@@ -90,7 +91,7 @@ def from_value(value: Value) -> Any:
     data = value.device.download(value.array).reshape(spec.values_shape)
     if not spec.sparse:
         return data
-    arrays = [HOST.copy(array, spec.index_dtype) for array in value.index_arrays()]
+    arrays = [private_copy(array, spec.index_dtype) for array in value.index_arrays()]
     fits_scipy = spec.dtype not in HALVES and spec.sparse_dim == spec.ndim
     if spec.format == "coo":
         if fits_scipy:

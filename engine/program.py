@@ -1,6 +1,5 @@
 """A compiled graph: launches over numbered buffers, each dropped after its last use."""
 
-import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -9,20 +8,18 @@ import numpy as np
 from argand.engine.backend import Backend
 from argand.engine.cache import Footprint
 from argand.engine.device import Device
-from argand.engine.dtypes import Array
+from argand.engine.dtypes import Array, DType
 from argand.engine.fusion import Loop, schedule, simplify
 from argand.engine.graph import in_order
-from argand.engine.index import is_onto
 from argand.engine.node import Constant, Input, Literal, Node
 from argand.engine.primitives.dense import Reinterpret
-from argand.engine.primitives.sparse import SegmentSum, is_scatter
 
 NODE_BYTES = 4096  # a node's Python objects and its share of machine code, roughly
 
 
 class Step(NamedTuple):
     launch: Callable[..., Array]
-    allocate: list[tuple[int, Callable[[], Array]]]  # slot, and how to make its buffer
+    allocate: list[tuple[int, int, DType]]  # slot, size and type
     args: list[int]  # outputs, then inputs
     result: int | None  # the slot for what the launch returns
     free: list[int]
@@ -72,17 +69,18 @@ class Program:
                 launch = backend.map(step.kernel, step.size, step.indices)
             else:
                 launch = step.op.prepare(backend, step)
+                args += [-1] * step.op.interruptible  # the last slot holds the checkpoint
                 if step.op.returns:
                     self.steps.append(Step(launch, [], args, slots[step], free))
                     continue
-            allocate = [(slots[node], _allocator(device, node)) for node in writes]
+            allocate = [(slots[node], node.size, node.dtype) for node in writes]
             self.steps.append(Step(launch, allocate, [slots[n] for n in writes] + args, None, free))
 
         settings = [list(vars(node.op).values()) for node in order]
         self.parts = [Footprint(NODE_BYTES * len(order)), self.constants, settings]
 
     def run(self, inputs: Sequence[Array], checkpoint: Callable[[], None]) -> list[Array]:
-        device, slots = self.device, self.constants.copy()
+        device, slots = self.device, [*self.constants, checkpoint]
         for slot, number in self.inputs:
             slots[slot] = inputs[number]
         device.reserve(self.peak, "the graph")
@@ -90,8 +88,8 @@ class Program:
             with np.errstate(all="ignore"):
                 for launch, allocate, args, result, free in self.steps:
                     checkpoint()
-                    for slot, make in allocate:
-                        slots[slot] = make()
+                    for slot, size, dtype in allocate:
+                        slots[slot] = device.empty(size, dtype)
                     if result is None:
                         launch(*[slots[slot] for slot in args])
                     else:
@@ -100,6 +98,7 @@ class Program:
                         slots[slot] = None
             return [device.copy(slots[at]) if shared else slots[at] for at, shared in self.outputs]
         finally:
+            slots.clear()  # a traceback would keep them, and factors hold part of the budget
             device.release(self.peak)
 
 
@@ -113,12 +112,6 @@ def _constant(device: Device, node: Node) -> Array:
         number = complex(spelling) if node.dtype.kind == "c" else float(spelling)
         return device.upload(np.full(node.size, number, node.dtype))
     return node.op.array if isinstance(node.op, Constant) else None
-
-
-def _allocator(device: Device, node: Node) -> Callable[[], Array]:
-    op = node.op
-    has_gaps = isinstance(op, SegmentSum) and is_scatter(op) and not is_onto(device, op.index)
-    return functools.partial(device.zeros if has_gaps else device.empty, node.size, node.dtype)
 
 
 def _shared(outputs: Sequence[Node]) -> list[bool]:

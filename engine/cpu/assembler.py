@@ -77,7 +77,7 @@ class Register:
         return other if isinstance(other, Register) else self.code.constant(self.type, other)
 
     def choose(self, yes: Register, no: Operand) -> Register:
-        return self.code.emit(yes.type, f"select {self}, {yes}, {yes.like(no)}")
+        return self.code.emit(yes.type, f"select {self}, {yes}, {yes.like(no)}, !unpredictable !1")
 
     def at_most(self, other: Operand) -> Register:
         return (self < other).choose(self, other)
@@ -207,9 +207,11 @@ class Code:
             return args[0]
         return self.emit(type, text)
 
-    def stack(self, type: Type) -> Register:
+    def stack(self, type: Type, count: int = 1) -> Register:
         register = Register(self, PTR, f"%{self._name()}")
-        self._allocations.append(f"{register.name} = alloca {type}, align 64")
+        self._allocations.append(
+            f"{register.name} = alloca {type}{f', i64 {count}' * (count > 1)}, align 64"
+        )
         return register
 
     def next_number(self, counter: Pointer) -> Register:
@@ -258,4 +260,4 @@ class Code:
     def __str__(self) -> str:
         head = 'define void @kernel(ptr %frame) nounwind "min-legal-vector-width"="512" {'
         body = [*self._allocations, *self._lines, "ret void", "}"]
-        return "\n".join([*self.externals.values(), head, *body, "!0 = !{i32 1}"])
+        return "\n".join([*self.externals.values(), head, *body, "!0 = !{i32 1}", "!1 = !{}"])

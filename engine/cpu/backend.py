@@ -1,28 +1,28 @@
 """The CPU back end: binds each kernel to its plans and shares it out by work, not by rows."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from argand.engine.backend import Backend, Launch
-from argand.engine.cpu.assembler import Code
 from argand.engine.cpu.jit import PROCESSOR, Function
-from argand.engine.cpu.launch import Launcher
+from argand.engine.cpu.launch import Launcher, compiled
 from argand.engine.cpu.maps import prepare_map
 from argand.engine.cpu.sparse_code import (
     ENTRIES_PER_TASK,
-    Conjugate,
     Tiling,
     gather_code,
     sddmm_code,
     segments_code,
-    spgemm_code,
 )
+from argand.engine.cpu.spgemm_code import spgemm_code
+from argand.engine.cpu.streaming import STREAMED_BYTES
+from argand.engine.cpu.sums import Conjugate
 from argand.engine.device import HOST
-from argand.engine.dtypes import FLOAT64, DType, HostArray, is_complex
+from argand.engine.dtypes import DType, HostArray, is_complex
 from argand.engine.index import Index, compose, grouping
 from argand.engine.kernel import Kernel
-from argand.engine.products import Product, split_segments
+from argand.engine.products import Product, split_segments, transposed
 from argand.engine.threads import POOL
 
 LONGEST_SUM = 256  # terms added one after the other
@@ -39,7 +39,7 @@ class CpuBackend(Backend):
 
     def gather(self, index: Index, width: int, dtype: DType) -> Launch:
         nbytes = width * dtype.itemsize
-        function = _compiled(
+        function = compiled(
             gather_code, nbytes if nbytes <= 256 else None, index.dtype, index.partial
         )
         return _by_entries(function, index.size, 2 * nbytes, nbytes, index.on(HOST))
@@ -56,7 +56,7 @@ class CpuBackend(Backend):
         self, rows: Index, cols: Index, width: int, dtype: DType, conjugate: Conjugate
     ) -> Launch:
         tiling, scalars = Tiling.of(width, dtype), width * (1 + is_complex(dtype))
-        function = _compiled(sddmm_code, dtype, tiling, rows.dtype, cols.dtype, conjugate)
+        function = compiled(sddmm_code, dtype, tiling, rows.dtype, cols.dtype, conjugate)
         nbytes = 2 * width * dtype.itemsize
         return _by_entries(function, rows.size, nbytes, scalars, rows.on(HOST), cols.on(HOST))
 
@@ -66,10 +66,17 @@ class CpuBackend(Backend):
     def spgemm_left(self, product: Product, dtype: DType, conjugate: Conjugate) -> Launch:
         return _spgemm(product, dtype, True, conjugate)
 
+    def spgemm_right(self, product: Product, dtype: DType, conjugate: Conjugate) -> Launch:
+        """Reads C and writes B where they lie. Only A, which is read again and again, is moved."""
+        flipped, (a_order, b_order, c_order) = transposed(HOST, product)
+        flip = self.gather(a_order, 1, dtype)
+        left = _spgemm(flipped, dtype, True, conjugate, b_order, c_order)
 
-def _compiled(write: Callable[..., Code], *settings: Hashable) -> Function:
-    # NumPy's types compare equal to None as float64 does, so their reprs make the key.
-    return HOST.cache.get((write, repr(settings)), lambda: Function(write(*settings)))
+        def launch(b: HostArray, c: HostArray, a: HostArray) -> None:
+            flip(a_flipped := HOST.empty(a.size, dtype), a)
+            left(b, c, a_flipped)
+
+        return launch
 
 
 def _by_entries(function: Function, size: int, nbytes: int, *bound: int | HostArray) -> Launcher:
@@ -93,14 +100,15 @@ def _segments(
 ) -> Launch:
     offsets, order = grouping(HOST, rows)
     cols = compose(HOST, cols, order) if cols and order else cols
-    tiling, scalars = Tiling.of(width, dtype), width * (1 + is_complex(dtype))
-    passes = []
+    scalars, passes = width * (1 + is_complex(dtype)), []
     for offsets in split_segments(HOST, offsets, LONGEST_SUM):  # noqa: B020
+        size = (offsets.size - 1) * width
+        tiling = Tiling.of(width, dtype, streamed=size * dtype.itemsize >= STREAMED_BYTES)
         types = (index and index.dtype for index in (offsets, order, cols))
-        function = _compiled(segments_code, dtype, tiling, *types, conjugate)
+        function = compiled(segments_code, dtype, tiling, *types, conjugate)
         nbytes = 16 + width * dtype.itemsize
         launcher = _by_rows(function, offsets.on(HOST), nbytes, scalars, offsets, order, cols)
-        passes.append((launcher, (offsets.size - 1) * width))
+        passes.append((launcher, size))
         order, cols, conjugate = None, None, PLAIN
     *early, (last, _) = passes
 
@@ -109,17 +117,27 @@ def _segments(
             sums = HOST.empty(size, dtype)
             launcher(sums, *inputs)
             inputs = (sums,)
-        last(out, *inputs)
+        if tiling.alignment and out.ctypes.data % tiling.alignment:  # not a buffer of the pool
+            last(aligned := HOST.empty(out.size, dtype), *inputs)
+            out[...] = aligned
+        else:
+            last(out, *inputs)
 
-    return launch if early else last
+    return launch if early or tiling.alignment else last
 
 
-def _spgemm(product: Product, dtype: DType, onto_left: bool, conjugate: Conjugate) -> Launch:
+def _spgemm(
+    product: Product, dtype: DType, onto_left: bool, conjugate: Conjugate, *orders: Index
+) -> Launch:
     a, b, c = product
-    indices = (*a, *b, *c)
-    function = _compiled(spgemm_code, dtype, tuple(x.dtype for x in indices), onto_left, conjugate)
-    terms = np.append(0, np.cumsum(np.diff(b.offsets.on(HOST)).take(a.cols.on(HOST)) + 1))
-    launcher = _by_rows(function, terms.take(a.offsets.on(HOST)), 32, c.cols.bound, *indices)
-    launcher.threads = min(launcher.threads, POOL.size)
-    scratch = launcher.threads * c.cols.bound * (1 + is_complex(dtype))
-    return lambda *arrays: launcher(*arrays, HOST.empty(scratch, FLOAT64))
+    lengths = [np.diff(matrix.offsets.on(HOST)) for matrix in (a, b)]
+    compensated = dtype.kind in "fc" and int(lengths[onto_left].max()) > LONGEST_SUM
+    indices = (*a, *b, *c, *orders)
+    types = tuple(index.dtype for index in indices)
+    function = compiled(spgemm_code, dtype, types, onto_left, conjugate, compensated)
+    terms = np.append(0, np.cumsum(lengths[1].take(a.cols.on(HOST)) + 1))
+    row = c.cols.bound * (1 + compensated)
+    scalars = row * (1 + is_complex(dtype))
+    launcher = _by_rows(function, terms.take(a.offsets.on(HOST)), 32, scalars, *indices)
+    threads = launcher.threads = min(launcher.threads, POOL.size)
+    return lambda *arrays: launcher(*arrays, HOST.empty(threads * row, dtype))

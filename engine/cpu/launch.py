@@ -1,12 +1,23 @@
 """Calls a compiled kernel, on as many threads as its work is worth."""
 
 import array
+from collections.abc import Callable, Hashable
 
+import numpy as np
+
+from argand.engine.cpu.assembler import Code
 from argand.engine.cpu.jit import Function
+from argand.engine.device import HOST
 from argand.engine.dtypes import HostArray
 from argand.engine.threads import POOL
 
 WORK_PER_THREAD = 1 << 19  # bytes moved, or the like; less doesn't pay for waking a thread
+
+
+def compiled(write: Callable[..., Code], *settings: Hashable) -> Function:
+    # The reprs make the key, because float64, as a NumPy type, compares equal to None.
+    key = (write, *(repr(x) if isinstance(x, np.dtype) else x for x in settings))
+    return HOST.cache.get(key, lambda: Function(write(*settings)))
 
 
 class Launcher:

@@ -1,5 +1,7 @@
 """Renders the scalar table's instructions as vector IR."""
 
+from collections.abc import Callable
+
 from argand.engine.cpu.assembler import Code, Register, Type, type_of
 from argand.engine.cpu.jit import VECTOR_BITS, math_symbol
 from argand.engine.dtypes import DType
@@ -37,6 +39,8 @@ def render(
             return args[0].cast("bitcast", type)
         case "convert":
             return _convert(args[0], kind == "i", type)
+    if detail == "rsqrt":
+        return _inverse_root(code, args[0])
     if detail in INTRINSICS:
         return code.call(f"llvm.{detail}.{type.mangled}", type, *args)
     return _call_math(code, detail + ("f" if type.bits == 32 else ""), args)
@@ -53,6 +57,31 @@ def _convert(x: Register, signed: bool, type: Type) -> Register:
     return x.code.emit(type, f"freeze {x.cast('fptosi', type)}")  # any number if out of range
 
 
+def _inverse_root(code: Code, x: Register) -> Register:
+    """Of a positive, normal number. Refining an estimate is much quicker than the divider."""
+    type = x.type
+    if VECTOR_BITS < 512 or type.lanes * type.bits < 512:
+        return code.emit(
+            type, f"fdiv {x.like(1)}, {code.call(f'llvm.sqrt.{type.mangled}', type, x).name}"
+        )
+    if type.lanes * type.bits > 512:
+        return _by_halves(lambda half: _inverse_root(code, half), x)
+    name = f"llvm.x86.avx512.rsqrt14.p{'d' if type.bits == 64 else 's'}.512"
+    estimate = code.call(name, type, x, x.like(0), code.constant(Type(f"i{type.lanes}"), -1))
+    error = (x * estimate).multiply_add(estimate, x.like(-1))
+    series = x.like(-1 / 2)  # ((1 + error) ** -0.5 - 1) / error
+    if type.bits == 64:
+        series = error.multiply_add(error.multiply_add(x.like(-5 / 16), x.like(3 / 8)), series)
+    return (estimate * error).multiply_add(series, estimate)
+
+
+def _by_halves(compute: Callable[..., Register], *args: Register) -> Register:
+    lanes = args[0].type.lanes
+    halves = (range(lanes // 2), range(lanes // 2, lanes))
+    low, high = (compute(*(arg.pick(half) for arg in args)) for half in halves)
+    return low.pick(range(lanes), high)
+
+
 def _call_math(code: Code, function: str, args: list[Register]) -> Register:
     type = args[0].type
     bits = type.lanes * type.bits
@@ -61,9 +90,4 @@ def _call_math(code: Code, function: str, args: list[Register]) -> Register:
         return code.call(vector, type, *args)
     if type.lanes == 1:
         return code.call(function, Type(type.element), *(arg.lane(0) for arg in args)).splat(1)
-    half = type.lanes // 2
-    low, high = (
-        _call_math(code, function, [arg.pick(range(start, start + half)) for arg in args])
-        for start in (0, half)
-    )
-    return low.pick(range(type.lanes), high)
+    return _by_halves(lambda *halves: _call_math(code, function, list(halves)), *args)

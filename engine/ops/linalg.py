@@ -45,7 +45,7 @@ def _product_shape(x: Shape, y: Shape) -> Shape:
         raise GraphError(f"needs vectors or matrices, but the shapes are {x} and {y}; use *")
     if differ(x[-1], y[-2:][0]):
         raise GraphError(f"shapes {x} and {y} don't fit: {x[-1]} columns meet {y[-2:][0]} rows")
-    return broadcast_shapes(x[:-2], y[:-2]) + x[-2:-1] + y[1:][-1:]
+    return broadcast_shapes(x, y, ignored=2) + x[-2:-1] + y[1:][-1:]
 
 
 def _sides(x: Shape, y: Shape) -> tuple[_Side, _Side]:

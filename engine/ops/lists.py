@@ -101,9 +101,7 @@ def stack(tensors: Sequence[Spec], axis: Integer = 0) -> Rule:
 def concat(tensors: Sequence[Spec], axis: Integer = 0) -> Rule:
     """Joins tensors along an axis that they have. The result is sparse if any of them is."""
     axis = axis_of(axis, tensors[0].ndim)
-    if any(x.ndim != tensors[0].ndim for x in tensors):
-        same_shape([x.shape for x in tensors])
-    shape = same_shape([(*x.shape[:axis], UNKNOWN, *x.shape[axis + 1 :]) for x in tensors])
+    shape = same_shape([x.shape for x in tensors], but=axis)
     length = sum(x.shape[axis] for x in tensors)
     return _join(tensors, (*shape[:axis], length, *shape[axis + 1 :]), axis, stacked=False)
 

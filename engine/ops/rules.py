@@ -20,18 +20,22 @@ def differ(a: int, b: int) -> bool:
     return a != b and a is not UNKNOWN and b is not UNKNOWN
 
 
-def same_shape(shapes: Sequence[Shape]) -> Shape:
+def same_shape(shapes: Sequence[Shape], but: int | None = None) -> Shape:
+    """The shape that all have, but for the length of one axis."""
     known = shapes[0]
     for shape in shapes[1:]:
-        if len(shape) != len(known) or any(map(differ, known, shape)):
-            raise GraphError(f"shapes {known} and {shape} must be equal")
-        known = tuple(b if a is UNKNOWN else a for a, b in zip(known, shape, strict=True))
+        pairs = list(zip(known, shape, strict=False))
+        if len(shape) != len(known) or any(differ(*p) for at, p in enumerate(pairs) if at != but):
+            exception = "" if but is None else f" except along axis {but}"
+            raise GraphError(f"shapes {known} and {shape} must be equal{exception}")
+        known = tuple(b if a is UNKNOWN else a for a, b in pairs)
     return known
 
 
-def broadcast_shapes(x: Shape, y: Shape) -> Shape:
+def broadcast_shapes(x: Shape, y: Shape, ignored: int = 0) -> Shape:
+    """Of all axes but the last few, which are `ignored`."""
     lengths = []
-    for a, b in zip_longest(reversed(x), reversed(y), fillvalue=1):
+    for a, b in zip_longest(x[::-1][ignored:], y[::-1][ignored:], fillvalue=1):
         if differ(a, b) and 1 not in (a, b):
             raise GraphError(f"shapes {x} and {y} can't be broadcast together")
         lengths.append(b if a == 1 or (a is UNKNOWN and b != 1) else a)

@@ -14,9 +14,10 @@ from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
 
+from argand.engine.dtypes import INT64
 from argand.engine.errors import ArgandError, GraphError, suggestion
 from argand.engine.graph import OPS, Call, Tensor, as_tensor
-from argand.engine.lowering import Lowered
+from argand.engine.lowering import Lowered, Lowering
 from argand.engine.ops.attrs import Attr
 from argand.engine.spec import Spec, check
 from argand.engine.value import widen_indices
@@ -24,6 +25,7 @@ from argand.engine.value import widen_indices
 F = TypeVar("F", bound=Callable[..., Any])
 
 REQUIRED = inspect.Parameter.empty
+UNCHECKED = ("cast", "take")  # a number given to these is not promoted
 REMEMBERED_ARGS = 8  # rules of longer lists aren't worth their memory
 
 
@@ -71,7 +73,7 @@ class Op:
             if self._expands:
                 return self._define(*tensors, **dict(call.attrs))
             spec = self.rule(call, tuple([tensor.spec for tensor in tensors])).spec
-            if spec.dtype.kind in "iu":
+            if self._narrows(spec):
                 _check_python_integers(tensors, spec)
         except ArgandError as error:
             raise type(error)(f"{self.name}: {error}") from None
@@ -89,7 +91,13 @@ class Op:
 
     def _rule(self, call: Call, specs: tuple[Spec, ...]) -> Rule:
         spec, lower = self._define(*([specs] if self._takes_list else specs), **dict(call.attrs))
+        if self._narrows(spec) and any(x.weak for x in specs):
+            lower = functools.partial(_lower_if_fits, lower, specs, spec)
         return Rule(widen_indices(check(spec)), lower)
+
+    def _narrows(self, result: Spec) -> bool:
+        """Whether a Python integer among the operands might not fit in the result's type."""
+        return result.dtype.kind in "iu" and result.dtype != INT64 and self.name not in UNCHECKED
 
     def _bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[list[Tensor], Call]:
         names = [p.name for p in self.parameters]
@@ -156,6 +164,20 @@ def _check_python_integers(tensors: list[Tensor], result: Spec) -> None:
     for tensor in tensors:
         if tensor.spec.weak and tensor.dtype.kind == "i" and hasattr(tensor.source, "array"):
             check_fits(int(tensor.source.array[0]), result)
+
+
+def _lower_if_fits(
+    lower: Callable[..., Lowered],
+    specs: tuple[Spec, ...],
+    result: Spec,
+    lowering: Lowering,
+    *args: Lowered,
+) -> Lowered:
+    """The same check, for numbers that are given only when the graph is run."""
+    for spec, arg in zip(specs, args, strict=True):
+        if spec.weak and spec.dtype.kind == "i":
+            check_fits(int(lowering.evaluate_on_host(arg.values)), result)
+    return lower(lowering, *args)
 
 
 def check_fits(number: int, spec: Spec) -> None:

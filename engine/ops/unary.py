@@ -26,6 +26,7 @@ from argand.engine.ops.table import Rule, check_fits, op
 from argand.engine.spec import Spec
 from argand.engine.value import weak_scalar, widen_indices
 
+OPERATORS = ("neg", "abs")  # which, as in Python, make a number of a number
 SPARSE, DENSE = "Unary", "Unary, dense only"
 
 
@@ -67,7 +68,7 @@ def _define(
             values = x.cast(dtype).values
             return x.of(compute(values) if compute else values.map(name))
 
-        return Rule(x.of(gives(dtype)), lower)
+        return Rule(x.of(gives(dtype))._replace(weak=x.weak and name in OPERATORS), lower)
 
     rule.__doc__ = doc
     op(group, name)(rule)
@@ -138,7 +139,9 @@ def pow_(x: Spec, factor: Number) -> Rule:
     """x ** factor, for a number, which must be positive if x is sparse."""
     if x.sparse and not factor.real > 0:
         raise densifies(f"a sparse tensor to the power of {factor}")
-    out = _with_numbers(x.of(_bool_as_int8(x.dtype)), factor)
+    x = x._replace(dtype=_bool_as_int8(x.dtype)) if factor == 2 else x  # as NumPy squares
+    out = _with_numbers(x, factor)._replace(weak=x.weak)
+    out = out._replace(dtype=_bool_as_int8(out.dtype))
     exact = not is_inexact(out.dtype)
     if exact and factor.real < 0:
         raise GraphError("integers can't be raised to a negative power; cast the tensor first")
@@ -206,7 +209,8 @@ def clip(x: Spec, min: OptionalReal = None, max: OptionalReal = None) -> Rule:
     check_real(x)
     if x.sparse:
         raise densifies("clip of a sparse tensor")
-    out = _with_numbers(x.of(_bool_as_int8(x.dtype)), min, max)
+    out = _with_numbers(x, min, max)
+    out = out.of(_bool_as_int8(out.dtype))
     if out.dtype.kind in "iu":  # a limit that no value can pass is none
         limits = np.iinfo(out.dtype)
         min = None if min is None or min < limits.min else min

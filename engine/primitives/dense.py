@@ -8,14 +8,14 @@ from typing import TypeAlias
 import numpy as np
 
 from argand.engine.backend import Backend, Launch
-from argand.engine.dtypes import FLOAT64, Array, complex_of, real_of
+from argand.engine.dtypes import Array, complex_of, real_of
 from argand.engine.index import Index, Runs
 from argand.engine.node import FILL, Node, Primitive, make, summed_as, zeros
 from argand.engine.spec import Shape
 
 Box: TypeAlias = tuple[range, ...]  # the positions along each axis
 
-SUM_BLOCK = 128
+LONG_PRODUCT, PRODUCT_BLOCK = 2048, 256  # terms
 
 
 @dataclass(frozen=True)
@@ -40,21 +40,10 @@ class Reduce(Primitive):
         return broadcast(cotangent, self.source)
 
     def prepare(self, backend: Backend, node: Node) -> Launch:
-        device, xp, (outer, length, inner) = backend.device, backend.device.xp, self.source
-        if xp is not np:  # CuPy's own sums flush subnormal numbers to zero
-            offsets = Index(device, xp.arange(outer + 1) * length, outer * length + 1)
-            return backend.segment_sum(Runs(offsets), inner, node.dtype)
-        wide = np.promote_types(node.dtype, FLOAT64) if node.dtype.kind in "fc" else node.dtype
-
-        def launch(out: Array, x: Array) -> None:
-            x = x.reshape(self.source)
-            while (blocks := x.shape[1] // SUM_BLOCK) > 1:  # in a tree, so that it doesn't drift
-                whole = x[:, : blocks * SUM_BLOCK].reshape(outer, blocks, SUM_BLOCK, inner)
-                rest = x[:, blocks * SUM_BLOCK :].sum(1, wide, keepdims=True)
-                x = xp.concatenate([whole.sum(2, wide), rest], axis=1)
-            out[...] = x.sum(1, wide).ravel()
-
-        return launch
+        device, (outer, length, inner) = backend.device, self.source
+        device.require(40 * outer, "a sum along an axis")
+        offsets = Index(device, device.xp.arange(outer + 1) * length, outer * length + 1)
+        return backend.segment_sum(Runs(offsets), inner, node.dtype)
 
 
 @dataclass(frozen=True)
@@ -127,13 +116,29 @@ class Matmul(Primitive):
         return matmul(cotangent, adjoint) if arg == 0 else matmul(adjoint, cotangent)
 
     def prepare(self, backend: Backend, node: Node) -> Launch:
-        xp, shape = backend.device.xp, node.shape
+        device, inner, (count, rows, cols) = backend.device, self.inner, node.shape
+        xp, dtype = device.xp, node.dtype
 
-        def launch(out: Array, x: Array, y: Array) -> None:
-            x, y = x.reshape(shape[0], -1, self.inner), y.reshape(shape[0], self.inner, -1)
-            xp.matmul(x, y, out=out.reshape(shape))
+        def at_once(out: Array, x: Array, y: Array) -> None:
+            x, y = x.reshape(count, rows, inner), y.reshape(count, inner, cols)
+            xp.matmul(x, y, out=out.reshape(count, rows, cols))
 
-        return launch
+        # BLAS works on large results in blocks itself, but lets a few long sums drift.
+        if inner < LONG_PRODUCT or min(rows, cols) > PRODUCT_BLOCK // 8 or dtype.kind not in "fc":
+            return at_once
+        blocks, edge = inner // PRODUCT_BLOCK, inner - inner % PRODUCT_BLOCK
+        add_up = Reduce((count, blocks + 1, rows * cols)).prepare(backend, node)
+
+        def in_blocks(out: Array, x: Array, y: Array) -> None:
+            x, y = x.reshape(count, rows, inner), y.reshape(count, inner, cols)
+            left = x[..., :edge].reshape(count, rows, blocks, -1).swapaxes(1, 2)
+            sums = device.zeros(out.size * (blocks + 1), dtype).reshape(count, -1, rows, cols)
+            sums[:, :blocks] = xp.matmul(left, y[:, :edge].reshape(count, blocks, -1, cols))
+            if edge < inner:
+                sums[:, blocks] = xp.matmul(x[..., edge:], y[:, edge:])
+            add_up(out, sums.reshape(-1))
+
+        return in_blocks
 
 
 @dataclass(frozen=True)

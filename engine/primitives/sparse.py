@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from argand.engine.backend import Backend, Launch
-from argand.engine.dtypes import Array, is_complex
-from argand.engine.index import Index, inverse
+from argand.engine.dtypes import is_complex
+from argand.engine.index import Index
 from argand.engine.node import FILL, Node, Primitive, make, summed_as
 from argand.engine.primitives.dense import as_complex, as_pairs
-from argand.engine.products import Product, transposed
+from argand.engine.products import Product
 
 Conjugate: TypeAlias = tuple[bool, bool]
 Factor: TypeAlias = Literal["a", "b", "c"]
@@ -86,26 +86,8 @@ class Spgemm(Primitive):
         return _conj_if(self.conjugate[arg], spgemm(self.product, names[arg], factors))
 
     def prepare(self, backend: Backend, node: Node) -> Launch:
-        device, dtype = backend.device, node.dtype
-        if self.target != "b":
-            method = backend.spgemm if self.target == "c" else backend.spgemm_left
-            return method(self.product, dtype, self.conjugate)
-        # B is the left factor of Cᵀ = Bᵀ Aᵀ.
-        flipped, (a_order, b_order, c_order) = transposed(device, self.product)
-        left = backend.spgemm_left(flipped, dtype, self.conjugate)
-        flip_a, flip_c, flip_back = (
-            backend.gather(order, 1, dtype)
-            for order in (a_order, c_order, inverse(device, b_order))
-        )
-
-        def launch(b: Array, c: Array, a: Array) -> None:
-            b_flipped, c_flipped, a_flipped = (device.empty(x.size, dtype) for x in (b, c, a))
-            flip_a(a_flipped, a)
-            flip_c(c_flipped, c)
-            left(b_flipped, c_flipped, a_flipped)
-            flip_back(b, b_flipped)
-
-        return launch
+        methods = {"c": backend.spgemm, "a": backend.spgemm_left, "b": backend.spgemm_right}
+        return methods[self.target](self.product, node.dtype, self.conjugate)
 
 
 def gather(x: Node, index: Index | None) -> Node:

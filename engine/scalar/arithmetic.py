@@ -5,7 +5,7 @@ import operator
 from collections.abc import Callable
 
 from argand.engine.dtypes import BOOL, complex_of, real_of
-from argand.engine.scalar.table import define
+from argand.engine.scalar.table import Gradient, define
 from argand.engine.scalar.trace import Pair, Real, S, Scalar, assume, select
 
 
@@ -54,23 +54,30 @@ def norm(z: Pair) -> Real:
     return z.re * z.re + z.im * z.im
 
 
+def root_and_inverse(x: Real) -> tuple[Real, Real]:
+    """Of a normal number, without dividing. The inverse is rough, and finite for a zero."""
+    inverse = select(x.equals(0), 1, x).call("rsqrt")
+    rough = x * inverse
+    return (-rough).fma(rough, x).fma(inverse * 0.5, rough), inverse
+
+
 def magnitude(z: Pair) -> Real:
-    return norm(z).call("sqrt") if assume(is_moderate(z)) else z.re.call("hypot", z.im)
+    return root_and_inverse(norm(z))[0] if assume(is_moderate(z)) else z.re.call("hypot", z.im)
 
 
 def squared_magnitude(z: Pair) -> Real:
     return norm(z) if assume(~norm(z).is_nan) else magnitude(z) * magnitude(z)
 
 
-def shrink(z: Pair, by: Real) -> Pair:
-    """z / by for a moderate, positive `by`: one division, then a correction of the last bit."""
-    inverse = 1 / by
+def quotient(x: Real, by: Real, inverse: Real) -> Real:
+    """x / by for a moderate, positive `by`, from its rough inverse."""
+    rough = x * inverse
+    return (-rough.fma(by, -x)).fma(inverse, rough)
 
-    def quotient(part: Real) -> Real:
-        rough = part * inverse
-        return (-rough.fma(by, -part)).fma(inverse, rough)
 
-    return Pair(quotient(z.re), quotient(z.im))
+def shrink(z: Pair, by: Real, inverse: Real | None = None) -> Pair:
+    inverse = 1 / by if inverse is None else inverse
+    return Pair(quotient(z.re, by, inverse), quotient(z.im, by, inverse))
 
 
 def rescaling(z: Pair) -> Real:
@@ -100,8 +107,15 @@ def divide(x: Scalar, y: Scalar) -> Pair:
         Pair(a.re + a.im * ratio, a.im - a.re * ratio),
         Pair(a.re * ratio + a.im, a.im * ratio - a.re),
     )
-    quotient = divide(top, large + small * ratio) * (y_scale / x_scale)
-    return select(is_zero(y), divide(x, abs(y.re)), quotient)
+    result = divide(top, large + small * ratio) * (y_scale / x_scale)
+    return select(is_zero(y), divide(x, abs(y.re)), result)
+
+
+def rough_divide(x: Scalar, y: Scalar) -> Pair:
+    """For gradients, which need neither the last bit nor the signs of zeros."""
+    if isinstance(y, Pair) and assume(is_moderate(y) & ~is_zero(y)):
+        return y.conjugate() * (1 / norm(y)) * x
+    return divide(x, y)
 
 
 def reciprocal(z: Pair) -> Pair:
@@ -117,13 +131,14 @@ def square(z: Pair) -> Pair:
 
 
 def square_root(z: Pair) -> Pair:
-    quick = assume(is_moderate(z))
-    scale = z.re.like(1) if quick else rescaling(z)
-    w = z * scale
-    large = ((magnitude(w) + abs(w.re)) * 0.5).call("sqrt")
-    if not quick:
-        large = large / scale.call("sqrt")
-    small = select(is_zero(z), 0, abs(z.im) / (large + large))
+    if quick := assume(is_moderate(z)):
+        large, inverse = root_and_inverse((magnitude(z) + abs(z.re)) * 0.5)
+        small = quotient(abs(z.im), large, inverse) * 0.5
+    else:
+        scale = rescaling(z)
+        w = z * scale
+        large = ((magnitude(w) + abs(w.re)) * 0.5).call("sqrt") / scale.call("sqrt")
+        small = select(is_zero(z), 0, abs(z.im) / (large + large))
     right = z.re >= 0
     root = Pair(select(right, large, small), select(right, small, large).with_sign_of(z.im))
     return root if quick else select(z.im.is_inf, Pair(abs(z.im), z.im), root)
@@ -137,7 +152,7 @@ def real_sign(x: Real) -> Real:
 
 def complex_sign(z: Pair) -> Pair:
     if assume(is_moderate(z)):
-        return select(is_zero(z), 0, shrink(z, magnitude(z)))
+        return select(is_zero(z), 0, shrink(z, *root_and_inverse(norm(z))))
     w = z * rescaling(z)
     finite = select(is_zero(z), 0, divide(w, magnitude(w)))
     along_im = select(z.im.is_inf, Pair(z.re.like(0), real_sign(z.im)), finite)
@@ -147,8 +162,7 @@ def complex_sign(z: Pair) -> Pair:
 
 def over(x: S, size: Real) -> S:
     """x / size, but 0 where size is: the gradients of magnitudes vanish at the origin."""
-    quotient = divide(x, size) if isinstance(x, Pair) else x / size
-    return select(size.equals(0), 0, quotient)
+    return select(size.equals(0), 0, divide(x, size) if isinstance(x, Pair) else x / size)
 
 
 def dot(x: Scalar, y: Scalar) -> Real:
@@ -172,13 +186,12 @@ define(
     gradients=[lambda g, _, x, y: g * y.conj(), lambda g, _, x, y: g * x.conj()],
     cost=2,
 )
-define(
-    "divide",
-    operator.truediv,
-    divide,
-    gradients=[lambda g, _, x, y: g / y.conj(), lambda g, q, x, y: -(g / y.conj()) * q.conj()],
-    cost=6,
-)
+_OF_QUOTIENT: list[Gradient] = [
+    lambda g, _, x, y: g.map("rough_divide", y.conj()),
+    lambda g, q, x, y: -g.map("rough_divide", y.conj()) * q.conj(),
+]
+define("divide", operator.truediv, divide, _OF_QUOTIENT, cost=6)
+define("rough_divide", operator.truediv, rough_divide, _OF_QUOTIENT, cost=4)
 define("neg", operator.neg, gradients=[lambda g, *_: -g])
 define("conj", lambda x: x.conjugate(), gradients=[lambda g, *_: g.conj()])
 define("square", lambda x: x * x, square, [lambda g, _, x: (g * 2) * x.conj()], cost=2)
@@ -189,7 +202,7 @@ define(
     "sqrt",
     lambda x: x.call("sqrt"),
     square_root,
-    gradients=[lambda g, y, _: (g * 0.5) / y.conj()],
+    gradients=[lambda g, y, _: (g * 0.5).map("rough_divide", y.conj())],
     cost=6,
 )
 define(

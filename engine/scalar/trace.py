@@ -21,7 +21,7 @@ class Instruction(NamedTuple):
     and or xor       on bools and integers; shl and shr on unsigned integers
     select           (condition, if true, if false)
     convert bitcast  as a C cast, never to bool; the same bits as another type
-    call             the function of C's math.h that `detail` names
+    call             the function of C's math.h that `detail` names, or rsqrt of a normal number
     """
 
     op: str

@@ -1,0 +1,233 @@
+"""IR of a fused loop, which takes a vector of elements at a time."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from argand.engine.cpu.assembler import (
+    DOUBLE,
+    I1,
+    I8,
+    I64,
+    PTR,
+    Code,
+    Pointer,
+    Register,
+    Type,
+    Variable,
+    type_of,
+)
+from argand.engine.cpu.render import render
+from argand.engine.cpu.streaming import LINE, clear_bytes, prefetch, stream, stream_bytes
+from argand.engine.dtypes import BOOL, FLOAT64, DType, is_complex
+from argand.engine.kernel import Kernel, Load, trace_kernel
+from argand.engine.scalar.casts import storage
+
+BLOCK = 1024  # elements; the last block also takes the remainder
+BLOCKS_PER_TASK = 16
+STAGE_BYTES = 1 << 16
+
+
+class Variant(NamedTuple):
+    lanes: int
+    careful: bool
+    streamed: tuple[int, ...]  # the stores that go past the caches
+
+
+def map_code(kernel: Kernel, variant: Variant) -> Code:
+    """Arguments: size, blocks, indices, streamed scatters' windows, outputs, inputs, failures.
+
+    The output of a sum is one partial sum for each block.
+    """
+    return _Writer(kernel, variant).code
+
+
+def summed_in(dtype: DType) -> DType:
+    return np.promote_types(dtype, FLOAT64) if dtype.kind in "fc" else dtype
+
+
+def _memory(dtype: DType) -> Type:
+    return I8 if dtype == BOOL else type_of(storage(dtype))
+
+
+class _Window:
+    """The stretch of a scatter's output that a block owns.
+
+    It is put together on the stack, zeros included, and then streamed. A long one is written in
+    place.
+    """
+
+    def __init__(self, edges: Pointer, output: Pointer, itemsize: int, stage: Register) -> None:
+        first = edges.position(0) * itemsize
+        self.nbytes = edges.position(1) * itemsize - first
+        self.fits = self.nbytes < STAGE_BYTES
+        self.home = Pointer(output.address, I8).at(first)
+        self.start = Pointer(self.fits.choose(stage, self.home.address), I8)
+        self.origin = Pointer(self.start.at(first.like(0) - first).address, output.type)
+        clear_bytes(self.start, self.nbytes)
+
+    def close(self) -> None:
+        with self.fits.code.when(self.fits):
+            stream_bytes(self.home, self.start, self.nbytes)
+
+
+class _Writer:
+    def __init__(self, kernel: Kernel, variant: Variant) -> None:
+        self.kernel, self.loads = kernel, kernel.loads
+        self.lanes, careful, self.streamed = variant
+        self.body = trace_kernel(kernel, careful)
+        code = self.code = Code()
+        self.size, self.blocks = code.integer(), code.integer()
+        self.indices = [code.array(type_of(index.dtype)) for index in kernel.indices]
+        self.edges = {
+            at: code.array(I64) for at in self.streamed if kernel.stores[at].access == "scatter"
+        }
+        self.outputs = [
+            code.array(_memory(summed_in(store.dtype) if store.access == "sum" else store.dtype))
+            for store in kernel.stores
+        ]
+        dtypes = {load.array: load.dtype for load in self.loads}
+        self.inputs = [code.array(_memory(dtypes[at])) for at in range(kernel.arrays)]
+        self.failed = code.array(I8)
+        self.uniforms = {
+            at: self.uniform(load) for at, load in enumerate(self.loads) if load.access == "uniform"
+        }
+        # Where ABSENT positions are read from and written to.
+        self.nothing, self.nowhere = code.stack(I64, 2), code.stack(I64, 2)
+        Pointer(self.nothing, I64).store(code.constant(I64.times(2), 0))
+
+        with code.tasks() as task:
+            first = task * BLOCKS_PER_TASK
+            with code.loop(first, (first + BLOCKS_PER_TASK).at_most(self.blocks)) as block:
+                if careful:
+                    with code.when(self.failed.at(block).load().cast("trunc", I1)):
+                        self.block(block)
+                else:
+                    self.block(block)
+
+    def block(self, block: Register) -> None:
+        code, lanes, body, stores = self.code, self.lanes, self.body, self.kernel.stores
+        sums = {
+            at: [Variable(code.constant(self.outputs[at].type.times(lanes), 0)) for _ in parts]
+            for at, parts in enumerate(body.results)
+            if stores[at].access == "sum"
+        }
+        windows = {
+            at: _Window(
+                edges.at(block),
+                self.outputs[at],
+                stores[at].dtype.itemsize,
+                code.stack(I8, STAGE_BYTES),
+            )
+            for at, edges in self.edges.items()
+        }
+        held = Variable(code.constant(I1.times(lanes), 1))
+        end = (block + 1 < self.blocks).choose(block * BLOCK + BLOCK, self.size)
+        with code.loop(block * BLOCK, end, lanes) as due:
+            # The last vector steps back to fit. Only sums mind that it repeats some elements.
+            start = due.at_most(self.size - lanes)
+            registers = self.compute(start)
+            for at, result in enumerate(body.results):
+                parts = [registers[part] for part in result]
+                if at in sums:
+                    self.accumulate(sums[at], parts, due - start)
+                else:
+                    array = windows[at].origin if at in windows else self.outputs[at]
+                    self.store(at, array, parts, start)
+            if body.guard is not None:
+                held.set(held.get() & registers[body.guard])
+        for window in windows.values():
+            window.close()
+        for at, totals in sums.items():
+            for part, total in enumerate(totals):
+                self.outputs[at].at(block * len(totals) + part).store(total.get().fold(1))
+        if body.guard is not None:
+            failed = held.get().cast("bitcast", Type(f"i{lanes}")).compare("icmp ne", -1)
+            self.failed.at(block).store(failed.cast("zext", I8))
+            with code.when(failed):
+                code.status.store(code.constant(I64, 1))
+
+    def compute(self, start: Register) -> dict[int, Register]:
+        instructions, loaded = self.body.instructions, dict(self.uniforms)
+        registers: dict[int, Register] = {}
+        for number, instruction in instructions.items():
+            if instruction.op == "input":
+                at, part = instruction.detail
+                if at not in loaded:
+                    loaded[at] = self.load(self.loads[at], start)
+                registers[number] = loaded[at][part]
+            else:
+                args = [registers[arg] for arg in instruction.args]
+                source = instructions[instruction.args[-1]] if args else instruction
+                registers[number] = render(self.code, instruction, args, source.dtype, self.lanes)
+        return registers
+
+    def uniform(self, load: Load) -> list[Register]:
+        count = 1 + is_complex(load.dtype)
+        element = self.inputs[load.array].load(count)
+        return self.unpack(element.pick(list(range(count)) * self.lanes), load.dtype)
+
+    def load(self, load: Load, start: Register) -> list[Register]:
+        array, count = self.inputs[load.array], 1 + is_complex(load.dtype)
+        if load.access == "each":
+            prefetch(array.at(start * count), self.lanes * load.dtype.itemsize)
+            return self.unpack(array.at(start * count).load(self.lanes * count), load.dtype)
+        places = self.follow(load.via, array, count, start, self.nothing)
+        for place in places[:: max(1, LINE // 2 // load.dtype.itemsize)]:
+            prefetch(place)  # plans' indices mostly rise
+        pieces = [place.load(count) for place in places]
+        while len(pieces) > 1:
+            both = range(2 * pieces[0].type.lanes)
+            pieces = [a.pick(both, b) for a, b in zip(pieces[::2], pieces[1::2], strict=True)]
+        return self.unpack(pieces[0], load.dtype)
+
+    def unpack(self, packed: Register, dtype: DType) -> list[Register]:
+        if is_complex(dtype):
+            return [packed.pick(range(part, 2 * self.lanes, 2)) for part in (0, 1)]
+        return [packed.compare("icmp ne", 0) if dtype == BOOL else packed]
+
+    def store(self, at: int, array: Pointer, parts: list[Register], start: Register) -> None:
+        lanes, count, store = self.lanes, len(parts), self.kernel.stores[at]
+        if count == 2:
+            packed = parts[0].pick([i // 2 + i % 2 * lanes for i in range(2 * lanes)], parts[1])
+        else:
+            packed = parts[0].cast("zext", array.type.times(lanes))
+        if store.access == "scatter":
+            for lane, place in enumerate(self.follow(store.via, array, count, start, self.nowhere)):
+                place.store(packed.pick(range(lane * count, (lane + 1) * count)))
+            return
+        place, alignment = array.at(start * count), min(LINE, lanes * store.dtype.itemsize)
+        if at not in self.streamed:
+            place.store(packed)
+            return
+        past = place.address.cast("ptrtoint", I64) & (alignment - 1)
+        with self.code.when(past < 1):
+            stream(place, packed, alignment)
+        with self.code.when(past.like(0) < past):
+            place.store(packed)
+
+    def follow(
+        self, via: int, array: Pointer, count: int, start: Register, absent: Register
+    ) -> list[Pointer]:
+        """The element of `array` that each lane's index names."""
+        code, lanes, index = self.code, self.lanes, self.indices[via].at(start)
+        prefetch(index)
+        positions = index.load(lanes).cast("sext", I64.times(lanes))
+        base, instead = (x.cast("ptrtoint", I64).splat(lanes) for x in (array.address, absent))
+        addresses = base + positions * (count * array.type.bits // 8)
+        if self.kernel.indices[via].partial:
+            addresses = (positions < 0).choose(instead, addresses)
+        # Reading lanes back from memory is cheaper than extracting them.
+        spilled = Pointer(code.stack(I64, lanes), I64)
+        for first in range(0, lanes, 4):  # loads can't be forwarded from all of a wider store
+            part = addresses.pick(range(first, min(first + 4, lanes)))
+            code.line(f"store volatile {part}, {spilled.at(first).address}")
+        lookups = (f"load volatile ptr, {spilled.at(lane).address}" for lane in range(lanes))
+        return [Pointer(code.emit(PTR, lookup), array.type) for lookup in lookups]
+
+    def accumulate(self, totals: list[Variable], parts: list[Register], repeats: Register) -> None:
+        numbers = self.code.constant(I64.times(self.lanes), range(self.lanes))
+        fresh = repeats.splat(self.lanes).compare("icmp sle", numbers)
+        for total, part in zip(totals, parts, strict=True):
+            wide = part.cast("fpext", DOUBLE.times(self.lanes)) if part.type.is_float else part
+            total.set(fresh.choose(total.get() + wide, total.get()))

@@ -1,0 +1,76 @@
+"""IR for adding up products of vectors whose complex parts are interleaved."""
+
+from typing import NamedTuple, TypeAlias
+
+from argand.engine.cpu.assembler import Code, Pointer, Register, Type, Variable
+
+Conjugate: TypeAlias = tuple[bool, bool]
+
+
+class ProductSum:
+    """Adds up scalars times vectors. Complex ones are kept as Re(a) x and Im(a) x until the end."""
+
+    def __init__(self, zero: Register, count: int) -> None:
+        self.totals = [Variable(zero) for _ in range(count)]
+
+    def add(self, scalar: Pointer | None, vector: Register) -> None:
+        for part, total in enumerate(self.totals):
+            factor = scalar and scalar.at(part).load().splat(vector.type.lanes)
+            total.set(factor.multiply_add(vector, total.get()) if factor else total.get() + vector)
+
+    def result(self, conjugate: Conjugate) -> Register:
+        return combine([total.get() for total in self.totals], conjugate)
+
+
+class Total(NamedTuple):
+    """A running sum in memory. A compensated one is followed there by its rounding errors."""
+
+    place: Pointer
+    lanes: int
+    compensated: bool
+
+    @classmethod
+    def on_stack(cls, code: Code, type: Type, compensated: bool) -> "Total":
+        errors = compensated and type.is_float
+        total = cls(Pointer(code.stack(type.times(4)), type.times(0)), type.lanes, errors)
+        total.clear()
+        return total
+
+    def clear(self) -> None:
+        zero = self.place.address.code.constant(self.place.type.times(self.lanes), 0)
+        for part in range(1 + self.compensated):
+            self.place.at(part * self.lanes).store(zero)
+
+    def add(self, term: Register) -> None:
+        before = self.place.load(self.lanes)
+        if not self.compensated:
+            self.place.store(before + term)
+            return
+        # Kahan's method. An error that isn't finite is dropped, so that infinite sums stay so.
+        errors = self.place.at(self.lanes)
+        corrected = term - errors.load(self.lanes)
+        after = before + corrected
+        error = (after - before) - corrected
+        self.place.store(after)
+        errors.store((error - error).compare("fcmp oeq", 0).choose(error, 0))
+
+    def get(self) -> Register:
+        return self.place.load(self.lanes)
+
+
+def combine(products: list[Register], conjugate: Conjugate) -> Register:
+    """a x, from Re(a) x and Im(a) x."""
+    if len(products) == 1:
+        return products[0]
+    by_re, by_im = products
+    a, x = (-1 if flag else 1 for flag in conjugate)
+    straight = by_re * _signs(by_re, 1, x) if conjugate[1] else by_re
+    return swapped(by_im).multiply_add(_signs(by_re, -a * x, a), straight)
+
+
+def swapped(vector: Register) -> Register:
+    return vector.pick([lane ^ 1 for lane in range(vector.type.lanes)])
+
+
+def _signs(like: Register, re: int, im: int) -> Register:
+    return like.code.constant(like.type, [re, im] * (like.type.lanes // 2))

@@ -58,8 +58,8 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
         parser.error("--size must be at least 1000, and --rounds at least 1")
     if args.family not in FAMILIES and not Path(args.family).is_file():
         parser.error(f"{args.family} is neither a family nor a file")
-    if args.device == "gpu" and (args.interface != "local" or args.memory):
-        parser.error("--device gpu needs --interface local, and has no --memory")
+    if args.device == "gpu" and (args.interface.startswith("remote") or args.memory):
+        parser.error("--device gpu needs a local interface, and has no --memory")
     if args.memory and args.interface.startswith("remote"):
         parser.error("--memory measures this process, so it needs a local interface")
     if args.peers is None:

@@ -31,7 +31,8 @@ def prepare(problem: Problem) -> Step:
 
     if workload.interface.endswith("function"):
         traced = client.function(graph)
-        return lambda s: traced(*inputs, *scale(s))
+        call = traced.keep if workload.device == "gpu" else traced
+        return lambda s: call(*inputs, *scale(s))
     finish = client.keep if workload.device == "gpu" else client.run
 
     def step(s: float) -> Sequence[Any]:

@@ -7,7 +7,7 @@ PYTHON ?= $(shell for name in python3 python3.13 python3.12 python3.11; do \
 	&& echo $$name && break; done)
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: serve test lint format bench dist lock clean
+.PHONY: serve test test-gpu lint format bench bench-gpu dist lock clean
 
 serve: $(VENV)/has-argand
 	exec $(BIN)/argand serve $(ARGS)
@@ -27,6 +27,15 @@ format: $(VENV)/has-group-lint
 
 bench: $(VENV)/has-argand $(VENV)/has-group-bench
 	$(BIN)/python -m benchmarks.compare $(ARGS)
+
+# These two install nothing: they use $(PYTHON) as it is, with its own CuPy and PyTorch.
+test-gpu:
+	PYTHONPATH=$(CURDIR)/clients:$$PYTHONPATH $(PYTHON) -m pytest -n auto -m "not emulated" \
+		tests/ops tests/gpu $(wildcard tests/scalar tests/solve) --device gpu $(ARGS)
+
+bench-gpu:
+	PYTHONPATH=$(CURDIR)/clients:$$PYTHONPATH $(PYTHON) -m benchmarks.compare --device gpu \
+		--size 2e7 $(ARGS)
 
 # Writes an sdist, and a wheel built from it, into dist/.
 dist: $(VENV)/has-group-build

@@ -1,13 +1,11 @@
 """Reverse-mode differentiation. Gradients are nodes, so they can be differentiated again."""
 
-import functools
-import operator
 from collections import defaultdict
 from collections.abc import Collection
 
 from argand.engine.dtypes import is_inexact, working
 from argand.engine.graph import in_order
-from argand.engine.node import STOP_GRADIENT, Node
+from argand.engine.node import STOP_GRADIENT, Node, total
 from argand.engine.primitives.dense import Box, Place, place
 
 
@@ -24,9 +22,9 @@ def backward(out: Node, cotangent: Node, wanted: Collection[Node]) -> dict[Node,
     for node in reversed(active):
         if node not in received:
             continue
-        gradients[node] = total = _add_up(received.pop(node))
+        gradients[node] = gathered = _add_up(received.pop(node))
         for at, arg in enumerate(node.args):
-            if arg in active and (share := node.op.gradient(node, total, at)) is not None:
+            if arg in active and (share := node.op.gradient(node, gathered, at)) is not None:
                 received[arg].append(_fit(share, arg))
     return gradients
 
@@ -54,4 +52,4 @@ def _add_up(shares: list[Node]) -> Node:
     if len(rest) == 1:
         return rest[0]
     dtype = rest[0].dtype
-    return functools.reduce(operator.add, [x.cast(working(dtype)) for x in rest]).cast(dtype)
+    return total([x.cast(working(dtype)) for x in rest]).cast(dtype)

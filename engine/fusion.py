@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from argand.engine.dtypes import Array
@@ -13,17 +14,27 @@ from argand.engine.primitives.sparse import Gather, SegmentSum, is_scatter
 from argand.engine.scalar import FUNCTIONS
 
 KERNEL_COST = 160  # keeps compiling quick, and the arrays of one loop few
+LARGE, WAITING_COST = 1 << 16, 16  # of each large result that is held until the loop runs
 INLINED_NODES = 4
 
 
 class Loop(NamedTuple):
-    """A kernel with the sizes, indices and nodes that it is to run on."""
+    """A kernel with the size, indices and inputs that it is to run on."""
 
     kernel: Kernel
     size: int
     indices: list[Index]
     inputs: list[Node]
-    outputs: list[Node]
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """A loop, or else the one primitive that it writes."""
+
+    loop: Loop | None
+    writes: list[Node]
+    reads: Sequence[Node]
+    args: list["Step"]  # those that write what it reads
 
 
 def simplify(outputs: Sequence[Node], known: Mapping[Node, Array]) -> list[Node]:
@@ -46,7 +57,7 @@ def simplify(outputs: Sequence[Node], known: Mapping[Node, Array]) -> list[Node]
     return [new[node] for node in outputs]
 
 
-def schedule(outputs: Sequence[Node]) -> list[Loop | Node]:
+def schedule(outputs: Sequence[Node]) -> list[Step]:
     """The kernels and other primitives that compute a simplified graph, in order.
 
     Nodes get levels, which rise along every edge that can't be inside a loop. Outputs come as
@@ -77,17 +88,18 @@ def schedule(outputs: Sequence[Node]) -> list[Loop | Node]:
     for node in order:
         if node in levels:
             groups[levels[node], _loop_size(node)].append(node)
-    steps: list[Loop | Node] = []
+    steps: dict[Node, Step] = {}  # by what they compute
     results = set(outputs)
     for (_, size), group in sorted(groups.items()):
-        if not size:
-            steps += group
-            continue
-        for members in _split(group):
+        for members in _split(group, size) if size else ([node] for node in group):
             inside = set(members)
             stored = [n for n in members if n in results or not inside.issuperset(users[n])]
-            steps.append(_LoopBuilder(size, inlined).build(members, stored))
-    return steps
+            loop = _LoopBuilder(size, inlined).build(members, stored) if size else None
+            reads = loop.inputs if loop else members[0].args
+            earlier = [steps[node] for node in reads if node in steps]
+            steps |= dict.fromkeys(stored, Step(loop, stored, reads, earlier))
+    # Depth first, so that a step runs just before its results are needed.
+    return in_order(steps[node] for node in outputs if node in steps)
 
 
 def _is_element(node: Node) -> bool:
@@ -124,11 +136,15 @@ def _scalars_to_inline(order: list[Node]) -> set[Node]:
     return set(counts)
 
 
-def _split(group: list[Node]) -> list[list[Node]]:
+def _split(group: list[Node], size: int) -> list[list[Node]]:
     kernels: list[list[Node]] = [[]]
     total = 0
     for node in group:
         cost = FUNCTIONS[node.op.function].cost if isinstance(node.op, Map) else 4
+        if size >= LARGE:
+            cost += WAITING_COST * sum(
+                not _is_element(x) and bool(x.args) and x.size >= size for x in node.args
+            )
         if total + cost > KERNEL_COST:
             kernels.append([])
             total = 0
@@ -151,7 +167,7 @@ class _LoopBuilder:
         stores = tuple([self.store(node) for node in stored])
         types = tuple(IndexType(index.dtype, index.partial) for index in self.indices)
         kernel = Kernel(tuple(self.values), stores, types, len(self.inputs))
-        return Loop(kernel, self.size, list(self.indices), list(self.inputs), stored)
+        return Loop(kernel, self.size, list(self.indices), list(self.inputs))
 
     def compute(self, node: Node) -> None:
         if isinstance(node.op, Gather):

@@ -1,5 +1,7 @@
 """Lazy tensors, and the flat graph of ops that some of them stand for."""
 
+import cmath
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, Protocol, TypeVar
 
@@ -83,6 +85,11 @@ class Tensor:
     __truediv__, __rtruediv__ = _operator("divide"), _operator("divide", reflected=True)
     __matmul__, __rmatmul__ = _operator("matmul"), _operator("matmul", reflected=True)
     __pow__ = _operator("pow")
+
+    def __rpow__(self, base: Any) -> "Tensor":
+        if not isinstance(base, int | float | complex) or not (base.imag or base.real > 0):
+            raise GraphError("only a positive or complex number can be raised to a tensor")
+        return apply("exp", self * (cmath.log(base) if base.imag else math.log(base.real)))
 
     def __neg__(self) -> "Tensor":
         return apply("neg", self)

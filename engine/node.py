@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -36,6 +36,10 @@ class Primitive:
         """What argument number `arg` gets. Autograd then fits its shape and type."""
         return None
 
+    def squared(self, node: Node) -> Node | None:
+        """What the node is the square root of, if it is one."""
+        return None
+
     def prepare(self, backend: Backend, node: Node) -> Launch | Callable[..., Array]:
         """Plan and compile. By now reshapes are gone, so only the sizes of arguments hold."""
         raise NotImplementedError(f"{self} runs only as part of a fused kernel")
@@ -52,6 +56,8 @@ class Node:
 
     def map(self, function: str, *others: Node | Number) -> Node:
         """A scalar function of nodes of one precision, each of one shape or a single element."""
+        if function == "multiply" and self.dtype.kind == "f" and self._repeats(others[0]):
+            return self.square()
         args = [self, *others]
         model = next((a for a in args if isinstance(a, Node) and a.dtype != BOOL), self).dtype
         nodes = [a if isinstance(a, Node) else literal(a, _beside(model, a)) for a in args]
@@ -61,6 +67,11 @@ class Node:
         if all(node.size == 1 for node in nodes):
             return Node(Map(function), tuple(nodes), (), dtype).fill(shape)
         return make(Map(function), tuple(nodes), shape, dtype)
+
+    def _repeats(self, other: Node | Number) -> bool:
+        if not isinstance(other, Node) or not isinstance(self.op, Map):
+            return other is self
+        return (other.op, other.args, other.shape) == (self.op, self.args, self.shape)
 
     def is_map(self, function: str) -> bool:
         return isinstance(self.op, Map) and self.op.function == function
@@ -97,9 +108,9 @@ class Node:
         return self.map("conj") if is_complex(self.dtype) else self
 
     def square(self) -> Node:
-        if self.is_map("abs") and self.dtype.kind == "f":  # needs no square root
-            return self.args[0].map("squared_abs").reshape(self.shape)
-        return self.map("square")
+        """The square of a root needs no root, and has a second derivative at 0."""
+        root = self.args[0] if self.op is RESHAPE else self
+        return (root.op.squared(root) or self.map("square")).reshape(self.shape)
 
     def cast(self, dtype: DType) -> Node:
         if self.dtype == dtype:
@@ -146,6 +157,12 @@ def zeros(shape: Shape, dtype: DType) -> Node:
     return literal(0, dtype).fill(shape)
 
 
+def total(terms: Sequence[Node]) -> Node:
+    """The sum of nodes, in pairs, so that it doesn't drift."""
+    half = len(terms) // 2
+    return total(terms[:half]) + total(terms[half:]) if half else terms[0]
+
+
 def summed_as(dtype: DType) -> DType:
     """The type in which back ends add up values of this type."""
     return dtype if dtype.kind in "fc" else INT64
@@ -177,6 +194,10 @@ class Map(Primitive):
     def gradient(self, node: Node, cotangent: Node, arg: int) -> Node | None:
         rule = FUNCTIONS[self.function].gradients[arg]
         return rule and rule(cotangent, node, *node.args)
+
+    def squared(self, node: Node) -> Node | None:
+        is_root = self.function == "abs" and node.dtype.kind == "f"
+        return node.args[0].map("squared_abs") if is_root else None
 
 
 class Fill(Primitive):

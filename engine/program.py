@@ -9,7 +9,7 @@ from argand.engine.backend import Backend
 from argand.engine.cache import Footprint
 from argand.engine.device import Device
 from argand.engine.dtypes import Array, DType
-from argand.engine.fusion import Loop, schedule, simplify
+from argand.engine.fusion import Step, schedule, simplify
 from argand.engine.graph import in_order
 from argand.engine.node import Constant, Input, Literal, Node
 from argand.engine.primitives.dense import Reinterpret
@@ -17,7 +17,9 @@ from argand.engine.primitives.dense import Reinterpret
 NODE_BYTES = 4096  # a node's Python objects and its share of machine code, roughly
 
 
-class Step(NamedTuple):
+class Bound(NamedTuple):
+    """A step, ready to run."""
+
     launch: Callable[..., Array]
     allocate: list[tuple[int, int, DType]]  # slot, size and type
     args: list[int]  # outputs, then inputs
@@ -41,40 +43,24 @@ class Program:
         self.constants = [_constant(device, node) for node in order]
         self.outputs = list(zip(map(slots.__getitem__, outputs), _shared(outputs), strict=True))
 
-        work = [
-            (step, step.outputs, step.inputs)
-            if isinstance(step, Loop)
-            else (step, [step], step.args)
-            for step in schedule(outputs)
-        ]
-        last_use = {node: at for at, (*_, reads) in enumerate(work) for node in reads}
-        last_use.update(dict.fromkeys(outputs, len(work)))
-        freed = [{n for n in reads if last_use[n] == at} for at, (*_, reads) in enumerate(work)]
+        work = schedule(outputs)
+        last_reader = {node: step for step in work for node in step.reads}
+        for node in outputs:
+            last_reader.pop(node, None)
+        freed = [{node for node in step.reads if last_reader.get(node) is step} for step in work]
         held = self.peak = 0
-        for (_, writes, _), done in zip(work, freed, strict=True):
-            held += sum(map(_nbytes, writes))
+        for step, done in zip(work, freed, strict=True):
+            held += sum(map(_nbytes, step.writes))
             self.peak = max(self.peak, held)
             held -= sum(_nbytes(node) for node in done if node.args)
-        copies = (
-            _nbytes(n) for n, (_, shared) in zip(outputs, self.outputs, strict=True) if shared
-        )
-        self.peak = max(self.peak, held + sum(copies))
+        held += sum(_nbytes(order[slot]) for slot, shared in self.outputs if shared)
+        self.peak = max(self.peak, held)
         device.require(self.peak, "the graph")
 
         self.steps = []
-        for (step, writes, reads), done in zip(work, freed, strict=True):
+        for step, done in zip(work, freed, strict=True):
             checkpoint()
-            args, free = [slots[node] for node in reads], [slots[node] for node in done]
-            if isinstance(step, Loop):
-                launch = backend.map(step.kernel, step.size, step.indices)
-            else:
-                launch = step.op.prepare(backend, step)
-                args += [-1] * step.op.interruptible  # the last slot holds the checkpoint
-                if step.op.returns:
-                    self.steps.append(Step(launch, [], args, slots[step], free))
-                    continue
-            allocate = [(slots[node], node.size, node.dtype) for node in writes]
-            self.steps.append(Step(launch, allocate, [slots[n] for n in writes] + args, None, free))
+            self.steps.append(_bind(backend, step, slots, [slots[node] for node in done]))
 
         settings = [list(vars(node.op).values()) for node in order]
         self.parts = [Footprint(NODE_BYTES * len(order)), self.constants, settings]
@@ -100,6 +86,20 @@ class Program:
         finally:
             slots.clear()  # a traceback would keep them, and factors hold part of the budget
             device.release(self.peak)
+
+
+def _bind(backend: Backend, step: Step, slots: dict[Node, int], free: list[int]) -> Bound:
+    args = [slots[node] for node in step.reads]
+    if step.loop:
+        launch = backend.map(step.loop.kernel, step.loop.size, step.loop.indices)
+    else:
+        [node] = step.writes
+        launch = node.op.prepare(backend, node)
+        args += [-1] * node.op.interruptible  # the last slot holds the checkpoint
+        if node.op.returns:
+            return Bound(launch, [], args, slots[node], free)
+    allocate = [(slots[node], node.size, node.dtype) for node in step.writes]
+    return Bound(launch, allocate, [slots[node] for node in step.writes] + args, None, free)
 
 
 def _nbytes(node: Node) -> int:

@@ -28,6 +28,13 @@ def index(x: Tensor, key: Any) -> Tensor:
     order = plain[:place] + arrays + plain[place:]
     if order != sorted(order):
         x = apply("transpose", x, [sorted(order).index(at) for at in order])
+    if (
+        all(isinstance(items[at], np.ndarray) for at in arrays)
+        and math.prod(shape[at] for at in arrays) > MAX_LENGTH
+    ):
+        for axis, at in enumerate(arrays, place):  # too long to merge: keep only what is asked for
+            wanted, items[at] = np.unique(items[at], return_inverse=True)
+            x, shape[at] = apply("take", x, wanted, axis), len(wanted)
     merged = [shape[at] for at in arrays]
     others = [shape[at] for at in plain]
     x = _reshaped(x, [*others[:place], math.prod(merged), *others[place:]])

@@ -1,7 +1,5 @@
 """Ops that take or give a list of tensors."""
 
-import functools
-import operator
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,7 +9,7 @@ from argand.engine.device import Device
 from argand.engine.errors import GraphError, LimitError
 from argand.engine.graph import Tensor, apply
 from argand.engine.lowering import Lowered, Lowering
-from argand.engine.node import Node
+from argand.engine.node import Node, total
 from argand.engine.ops.attrs import Integer
 from argand.engine.ops.layout import (
     align,
@@ -44,7 +42,7 @@ def _add_sparse(device: Device, tensors: list[Lowered]) -> Lowered:
                 segment_sum(arrays.concat([x.values for x in tensors], 0), slots), pattern
             )
     pattern, values = align(device, tensors)
-    return Lowered(functools.reduce(operator.add, values), pattern)
+    return Lowered(total(values), pattern)
 
 
 @op(GROUP)
@@ -55,11 +53,11 @@ def add_n(tensors: Sequence[Spec]) -> Rule:
     def lower(lowering: Lowering, *given: Lowered) -> Lowered:
         terms = [x.cast(dtype).values for x in given if not x.pattern]
         if sparse := [x.cast(dtype) for x in given if x.pattern]:
-            total = _add_sparse(lowering.device, sparse)
+            summed = _add_sparse(lowering.device, sparse)
             if not terms:
-                return total
-            terms.append(densify(lowering.device, total))
-        return Lowered(functools.reduce(operator.add, terms))
+                return summed
+            terms.append(densify(lowering.device, summed))
+        return Lowered(total(terms))
 
     if not all(x.sparse for x in tensors):
         return Rule(dense(shape, dtype), lower)

@@ -42,10 +42,14 @@ class SegmentPeak(Primitive):
 class Norm(Alias):
     """Its first argument, known to be the 2-norms of groups of the second's elements."""
 
-    spread: Callable[[Node], Node]  # from each group to its elements
+    add_up: Callable[[Node], Node]  # from elements to their groups
+    spread: Callable[[Node], Node]  # and back
 
     def gradient(self, node: Node, cotangent: Node, arg: int) -> Node:
         return node.args[1].map("over", self.spread(node)) * self.spread(cotangent)
+
+    def squared(self, node: Node) -> Node:
+        return self.add_up(node.args[1].map("squared_abs"))
 
 
 def norms(x: Node, add_up: Callable[[Node], Node], spread: Callable[[Node], Node]) -> Node:
@@ -63,4 +67,4 @@ def norms(x: Node, add_up: Callable[[Node], Node], spread: Callable[[Node], Node
     if_middle = (middle + small / scale / scale).map("sqrt")
     otherwise = middle.map("less_equal", 0).map("where", small.map("sqrt") / scale, if_middle)
     result = large.map("less_equal", 0).map("where", otherwise, if_large)
-    return Node(Norm("norm", spread), (result, x), result.shape, result.dtype)
+    return Node(Norm("norm", add_up, spread), (result, x), result.shape, result.dtype)

@@ -107,8 +107,8 @@ def _singular_member(matrix: Matrix, factors: Factors, checkpoint: Checkpoint) -
     """
     device, system, kind = matrix.device, matrix.system, matrix.dtype.kind
 
-    def worst(b: Array, x: Array, scale: Array, weights: Array) -> tuple[int, float]:
-        errors = (abs(b - matrix.times(x)) + EPSILON * scale) / weights
+    def worst(b: Array, x: Array, rounding: Array, weights: Array) -> tuple[int, float]:
+        errors = abs(b - matrix.times(x)) / weights + rounding
         squares = device.download((errors * errors).reshape(system.batch, -1).sum(1))
         member = int(squares.argmax())  # NaN counts as the largest
         return member, math.sqrt(squares[member] / b.shape[1])
@@ -116,19 +116,19 @@ def _singular_member(matrix: Matrix, factors: Factors, checkpoint: Checkpoint) -
     weights = matrix.moduli_times(device.xp.ones((system.size, 1)))
     b = weights * _probes(device, system.size, 1, kind)
     x = factors.solve(b, False)
-    if worst(b, x, matrix.moduli_times(x), weights)[1] < QUICK_RESIDUAL[kind]:
+    if worst(b, x, EPSILON * abs(x).max(), weights)[1] < QUICK_RESIDUAL[kind]:
         return None
     for _ in range(RESCALINGS):
         checkpoint()
         b = weights * _probes(device, system.size, CAREFUL_PROBES, kind)
         x = factors.solve(b, False)
         x += factors.solve(b - matrix.times(x), False)
-        scale = matrix.moduli_times(x)
-        member, residual = worst(b, x, scale, weights)
+        terms = matrix.moduli_times(x)
+        member, residual = worst(b, x, EPSILON * terms / weights, weights)
         if residual < CAREFUL_RESIDUAL:
             return None
         # A matrix that is only badly scaled passes once each row is weighted by its own terms.
-        weights = scale.mean(1, keepdims=True)
+        weights = terms.mean(1, keepdims=True)
     return member
 
 

@@ -38,7 +38,8 @@ def among_recent(
 
     solver = next((s for s in reversed(recent()) if _equal(s.matrix.values, values)), None)
     if solver is None:
-        cache.store(key, _newest(recent(), keep - 1, cache.limit))  # makes room first
+        if sum(other.nbytes for other in recent()) > SMALL_BYTES // 2:  # make room first
+            cache.store(key, _newest(recent(), keep - 1, cache.limit))
         solver = make()
     others = tuple(other for other in recent() if other is not solver)
     cache.store(key, _newest((*others, solver), keep, cache.limit))

@@ -10,12 +10,15 @@ from argand.engine.interop import from_value, to_value
 from argand.engine.spec import Spec
 from argand.engine.value import Value
 from argand.nesting import Arrange, unnest
+from argand.objective import Objective
 from argand.residents import Resident, resolve
 from argand.tracing import Function
 from argand.transport import Held, LocalTransport, Transport
 
 if TYPE_CHECKING:
     import ssl
+
+    from scipy.sparse.linalg import LinearOperator
 
 
 class Client:
@@ -83,6 +86,19 @@ class Client:
         from argand.sweep import sweep
 
         return sweep(self.function(fn), list(items), concurrency or self.info()["concurrency"])
+
+    def linear_operator(self, A: Any) -> "LinearOperator":
+        """A matrix as a SciPy LinearOperator with its adjoint. It is made resident if it isn't."""
+        from argand.linear_operator import linear_operator  # SciPy's solvers are slow to load
+
+        return linear_operator(self, A)
+
+    def objective(self, fn: Callable[..., Any], *start: Any) -> Objective:
+        """The loss `fn(*variables, *args)` for `scipy.optimize.minimize(f, f.x0, jac=True)`.
+
+        `start` gives the variables, which may be complex or sparse. `f.unpack(x)` gives them back.
+        """
+        return Objective(self, fn, start)
 
     def info(self) -> dict[str, Any]:
         """The device that graphs run on and, for a server, its version, limits and load."""

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from argand.engine.errors import UnknownHandleError
-from argand.engine.graph import Graph, Tensor, flatten
+from argand.engine.graph import OPS, Graph, Tensor, as_tensor, flatten
 from argand.engine.interop import from_value, to_value
 from argand.engine.spec import Spec
 from argand.engine.value import Value, weak_scalar
@@ -38,10 +38,17 @@ class _Constant:
 class _Trace:
     graph: Graph
     arrange: Arrange
+    specs: list[Spec]  # of the graph's inputs
+    results: list[Spec]
     scalars: list[Value | None]  # for each input of the graph; the rest are filled in on each call
     arguments: list[tuple[int, int]]  # input, and the argument that it stands for
     constants: list[tuple[int, _Constant]]
     captured: list[tuple[int, Resident | None]]  # the user's own resident tensors
+
+
+# A client's functions share their constants, so that each crosses the wire once.
+_CONSTANTS: "weakref.WeakKeyDictionary[Client, weakref.WeakValueDictionary[Hashable, _Constant]]"
+_CONSTANTS = weakref.WeakKeyDictionary()
 
 
 class Function:
@@ -51,8 +58,7 @@ class Function:
         functools.update_wrapper(self, fn, updated=())
         self.client, self.fn = client, fn
         self._traces: dict[Hashable, _Trace] = {}
-        self._constants: weakref.WeakValueDictionary[Hashable, _Constant]
-        self._constants = weakref.WeakValueDictionary()
+        self._constants = _CONSTANTS.setdefault(client, weakref.WeakValueDictionary())
         self._lock = threading.RLock()
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -64,6 +70,28 @@ class Function:
         arrange, kept = self._send(self.client.transport.keep, args, kwargs)
         return arrange(self.client.adopt(*each) for each in kept)
 
+    def expand(self, *args: Any, **kwargs: Any) -> Any:
+        """The results as lazy tensors, to use in a larger graph. `fn` is still traced only once."""
+        given = [as_tensor(data) for data in (*args, *kwargs.values())]
+        trace = self._trace([tensor.spec for tensor in given], tuple(kwargs))
+        sources: dict[int, Any] = {at: constant.value for at, constant in trace.constants}
+        sources.update(trace.captured)
+        tensors = [
+            Tensor(s, sources.get(at, trace.scalars[at])) for at, s in enumerate(trace.specs)
+        ]
+        for at, number in trace.arguments:
+            tensors[at] = given[number]
+        for call, numbers in trace.graph.steps:
+            operands = tuple([tensors[number] for number in numbers])
+            spec = OPS[call.op].rule(call, tuple([operand.spec for operand in operands])).spec
+            tensors.append(Tensor(spec, None, call, operands))
+        return trace.arrange(tensors[number] for number in trace.graph.outputs)
+
+    def results(self, specs: Sequence[Spec], names: tuple[str, ...]) -> tuple[list[Spec], Arrange]:
+        """What arguments of these specs give, the last of them passed by these names."""
+        trace = self._trace(specs, names)
+        return trace.results, trace.arrange
+
     def _send(
         self,
         send: Callable[[Graph, list[Value | Held]], list[Any]],
@@ -71,9 +99,7 @@ class Function:
         kwargs: dict[str, Any],
     ) -> tuple[Arrange, list[Any]]:
         given = [self._argument(data) for data in (*args, *kwargs.values())]
-        specs = [spec for spec, _ in given]
-        signature = (*specs, *kwargs)
-        trace = self._traces.get(signature) or self._trace(signature, specs, tuple(kwargs))
+        trace = self._trace([spec for spec, _ in given], tuple(kwargs))
         transport = self.client.transport
         inputs: list[Value | Held] = trace.scalars.copy()
         for at, number in trace.arguments:
@@ -101,7 +127,10 @@ class Function:
         value = weak_scalar(data) if type(data) in _NUMBERS else to_value(data, copy=False)
         return value.spec, value
 
-    def _trace(self, signature: Hashable, specs: Sequence[Spec], names: tuple[str, ...]) -> _Trace:
+    def _trace(self, specs: Sequence[Spec], names: tuple[str, ...]) -> _Trace:
+        signature = (*specs, *names)
+        if known := self._traces.get(signature):
+            return known
         with self._lock:
             if known := self._traces.get(signature):
                 return known
@@ -111,7 +140,8 @@ class Function:
             outputs: list[Tensor] = []
             arrange = unnest(self.fn(*stand_ins[:positional], **named), outputs)
             graph, numbered = flatten(outputs)
-            trace = _Trace(graph, arrange, [None] * graph.inputs, [], [], [])
+            inputs, results = [x.spec for x in numbered[: graph.inputs]], [x.spec for x in outputs]
+            trace = _Trace(graph, arrange, inputs, results, [None] * graph.inputs, [], [], [])
             numbers = {stand_in: number for number, stand_in in enumerate(stand_ins)}
             for at, tensor in enumerate(numbered[: graph.inputs]):
                 if tensor in numbers:

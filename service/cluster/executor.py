@@ -1,0 +1,222 @@
+"""The service's executor on a cluster: each run is one task, which Dask gives to a worker."""
+
+import asyncio
+import concurrent.futures
+import contextlib
+import secrets
+import sys
+import threading
+import weakref
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import dask
+from distributed import Client, Future, KilledWorker, Security
+from distributed.client import ClosedClientError, FutureCancelledError
+
+from argand.engine.device import HOST, Device
+from argand.engine.errors import ArgandError, BudgetError, DeviceError, WorkerLostError
+from argand.engine.graph import Graph
+from argand.engine.pattern import Pattern
+from argand.engine.value import Value
+from argand.service.cluster.copies import Copies
+from argand.service.cluster.local import local_cluster, route_logs
+from argand.service.cluster.members import POLL_SECONDS, Cluster, Members
+from argand.service.cluster.parcels import Parcel, pack
+from argand.service.cluster.worker import SLOT, STARTS, Missing, Outcome, Results, Run, perform
+from argand.service.logs import log
+from argand.service.settings import Settings
+
+SMALL_BYTES = 1 << 12  # less than this goes with each task, which is quicker than a transfer
+MAX_KILLS = 2  # announced starts of one run that may end with the worker's death
+RUNS_PER_WORKER = 3  # one at work, one coming and one going
+CHECK_SECONDS = 0.05
+START_SECONDS = 300.0
+STOP_SECONDS = 20.0
+
+# No traceback of each submission is recorded, and a request's own tensors are meant to be in it.
+CONFIG = {
+    "distributed.diagnostics.computations.nframes": 0,
+    "distributed.admin.large-graph-warning-threshold": "1 PB",
+}
+
+
+class ClusterExecutor:
+    """Talks to Dask on an event loop of its own. Resident tensors stay in the server's memory."""
+
+    device: Device = HOST
+
+    def __init__(self, settings: Settings) -> None:
+        route_logs()
+        dask.config.set(CONFIG)
+        self._settings = settings
+        self._residents: weakref.WeakSet[Value] = weakref.WeakSet()
+        self._copies = Copies()
+        self._stop = asyncio.Event()
+        started: concurrent.futures.Future[Members] = concurrent.futures.Future()
+        self._thread = threading.Thread(
+            target=asyncio.run, args=[self._live(started)], name="argand-cluster", daemon=True
+        )
+        self._thread.start()
+        self._members = started.result()
+
+    @property
+    def name(self) -> str:
+        names = {name for name, _ in self._members.admitted.copy().values()}
+        return "gpu" if "gpu" in names else "cpu"
+
+    @property
+    def description(self) -> str:
+        return self._members.describe()
+
+    @property
+    def concurrency(self) -> int:
+        workers = max(len(self._members.admitted), self._settings.workers or 1)
+        return min(RUNS_PER_WORKER * workers, self._settings.max_running)
+
+    def ready(self) -> bool:
+        return bool(self._members.admitted)
+
+    def note_resident(self, value: Value) -> None:
+        self._residents.add(value)
+
+    def run(
+        self, graph: Graph, inputs: Sequence[Value], checkpoint: Callable[[], None]
+    ) -> list[Value]:
+        self._members.check_served()
+        patterns = list(dict.fromkeys(value.pattern for value in inputs if value.pattern))
+        for pattern in patterns:
+            _remember(pattern)
+        running = asyncio.run_coroutine_threadsafe(self._run(graph, patterns, inputs), self._loop)
+        try:
+            while not concurrent.futures.wait([running], CHECK_SECONDS).done:
+                checkpoint()
+                self._members.check_served()
+            results = running.result()
+        finally:
+            running.cancel()
+            del running  # with its error, it would be in a cycle that holds the inputs
+        patterns += [_remember(parcel.open()) for parcel in results.patterns]
+        return [parcel.open(None if at is None else patterns[at]) for parcel, at in results.outputs]
+
+    def close(self) -> None:
+        if self._thread.is_alive():
+            self._loop.call_soon_threadsafe(self._stop.set)
+            self._thread.join(STOP_SECONDS)
+
+    async def _live(self, started: concurrent.futures.Future[Members]) -> None:
+        self._loop, settings = asyncio.get_running_loop(), self._settings
+        try:
+            async with contextlib.AsyncExitStack() as stack:
+                if settings.workers:
+                    starting = local_cluster(settings, settings.workers)
+                    cluster = await stack.enter_async_context(starting)
+                else:
+                    limit = (
+                        settings.max_memory if "max_memory" in settings.model_fields_set else None
+                    )
+                    cluster = Cluster(str(settings.scheduler), Security(), limit)
+                members = Members(cluster, settings.device)
+                await stack.enter_async_context(members.joined())
+                await _wait_for_workers(members, settings.workers or 0)
+                started.set_result(members)
+                await self._stop.wait()
+        except Exception as error:
+            if started.done():
+                raise
+            started.set_exception(error)
+
+    async def _run(self, graph: Graph, patterns: list[Pattern], inputs: Sequence[Value]) -> Results:
+        """Submit the run until it has results, mending whatever kept it from them."""
+        originals: dict[str, Value | Pattern] = {}
+
+        def source(thing: Value | Pattern) -> Parcel | str:
+            lasts = isinstance(thing, Pattern) or thing in self._residents
+            if not lasts or thing.nbytes < SMALL_BYTES:
+                return pack(thing)
+            originals[name := self._copies.name(thing)] = thing
+            return name
+
+        numbers = {pattern: at for at, pattern in enumerate(patterns)}
+        given = [(source(x), numbers[x.pattern] if x.pattern else None) for x in inputs]
+        run = Run(secrets.token_hex(12), graph, [source(pattern) for pattern in patterns], given)
+        lack, made_room = Missing("", []), False
+        while True:
+            client = self._members.client
+            outcome = await self._attempt(client, run, lack, originals)
+            if isinstance(outcome, Results):
+                return outcome
+            if isinstance(outcome, Missing):
+                lack = outcome
+                continue
+            if outcome is None:
+                for name in lack.names:
+                    self._copies.forget(originals[name], lack.worker)
+                await _check_kills(client, run)
+                run, lack = replace(run, announce=True), Missing("", [])
+                await asyncio.sleep(POLL_SECONDS)
+                continue
+            error = outcome.error
+            if not isinstance(error, BudgetError):
+                raise error
+            if made_room or not await self._copies.make_room(client, outcome.worker, originals):
+                error.needed = error.short = sys.maxsize  # no room on the server would help
+                raise error
+            made_room = True
+
+    async def _attempt(
+        self, client: Client, run: Run, lack: Missing, originals: dict[str, Value | Pattern]
+    ) -> Outcome | None:
+        """None if a worker or the scheduler was lost. What is delivered draws the task to it."""
+        key = f"argand-{secrets.token_hex(12)}"
+        try:
+            deliveries = (
+                self._copies.deliver(client, originals[n], lack.worker) for n in lack.names
+            )
+            delivered = dict(zip(lack.names, await asyncio.gather(*deliveries), strict=True))
+            task = client.submit(perform, run, key, delivered, key=key, resources={SLOT: 1})
+        except (OSError, ClosedClientError, FutureCancelledError):
+            return None
+        try:
+            return await asyncio.shield(
+                _outcome(task)
+            )  # Dask fetches several runs' results at once
+        finally:
+            task.release()
+
+
+async def _outcome(task: Future) -> Outcome | None:
+    try:
+        outcome: Outcome = await task
+    except (KilledWorker, FutureCancelledError, OSError):
+        return None
+    return outcome
+
+
+async def _check_kills(client: Client, run: Run) -> None:
+    """Dask blames a death on the runs that waited for the worker too, so count only real starts."""
+    with contextlib.suppress(OSError):
+        if run.announce and client.status == "running":
+            starts = [logged for _, logged in await client.get_events(STARTS)].count(run.id)
+            if starts >= MAX_KILLS:
+                log.error("gave up a run under which workers keep dying")
+                raise WorkerLostError(
+                    "a worker died each time that it was given this run, so the run was given up;"
+                    " the usual cause is that the worker's machine or container runs out of memory"
+                )
+
+
+async def _wait_for_workers(members: Members, count: int) -> None:
+    try:
+        async with asyncio.timeout(START_SECONDS):
+            while len(members.admitted) < count:
+                for reason in members.refused.values():
+                    raise DeviceError(f"a worker can't take runs because {reason}")
+                await asyncio.sleep(CHECK_SECONDS)
+    except TimeoutError:
+        raise ArgandError(f"the workers did not start within {START_SECONDS:g} s") from None
+
+
+def _remember(pattern: Pattern) -> Pattern:
+    """Keep it interned, and so its copies alive, for a client that sends its indices each time."""
+    return HOST.cache.get(("cluster", pattern), lambda: pattern)

@@ -1,0 +1,147 @@
+"""What runs in a Dask worker's process: its engine, and the task that runs one graph."""
+
+import asyncio
+import functools
+import os
+import weakref
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from distributed import Worker, get_worker
+from distributed.core import Status
+from distributed.system import MEMORY_LIMIT
+
+from argand.engine.device import HOST
+from argand.engine.engine import Engine
+from argand.engine.errors import ArgandError
+from argand.engine.graph import Graph
+from argand.engine.pattern import Pattern
+from argand.engine.threads import POOL
+from argand.engine.value import Value
+from argand.service.cluster.parcels import (
+    Parcel,
+    PatternParcel,
+    ValueParcel,
+    pack_pattern,
+    pack_value,
+)
+from argand.service.job import DisconnectedError, drop_frames
+from argand.version import VERSION
+
+# Dask gives runs only to the workers that have this resource, and to each one at a time.
+SLOT = f"argand-{VERSION}"
+STARTS = "argand-starts"  # the scheduler's log of runs that announce themselves
+
+
+@dataclass(eq=False)
+class Run:
+    """A string stands for the parcel that the worker holds under that name."""
+
+    id: str
+    graph: Graph
+    patterns: list[Parcel | str]
+    inputs: list[tuple[Parcel | str, int | None]]  # values, and the number of their pattern
+    announce: bool = False
+
+
+@dataclass(eq=False)
+class Results:
+    patterns: list[PatternParcel]  # numbered on from the run's
+    outputs: list[tuple[ValueParcel, int | None]]
+
+
+@dataclass(eq=False)
+class Missing:
+    worker: str
+    names: list[str]
+
+
+@dataclass(eq=False)
+class Failure:
+    worker: str
+    error: ArgandError
+
+
+Outcome: TypeAlias = Results | Missing | Failure
+
+_engines: dict[str, Engine] = {}  # by the worker's id
+_held: weakref.WeakValueDictionary[str, Parcel] = weakref.WeakValueDictionary()  # while Dask does
+_opened: weakref.WeakKeyDictionary[Parcel, Any] = weakref.WeakKeyDictionary()
+
+
+async def admit(
+    device: str, max_memory: int | None, share: float, dask_worker: Worker
+) -> tuple[str, str]:
+    """Start taking runs, within a `share` of the worker's memory. Returns what they will run on."""
+    memory = int(share * (dask_worker.memory_manager.memory_limit or MEMORY_LIMIT))
+    HOST.set_memory(min(memory, max_memory or memory))
+    if not os.environ.get("ARGAND_THREADS"):
+        POOL.size = dask_worker.state.nthreads
+    engine = _engines[dask_worker.id] = await asyncio.to_thread(Engine, device)
+    if SLOT not in dask_worker.state.total_resources:
+        await dask_worker.set_resources(**{SLOT: 1})
+        if dask_worker.status == Status.running:  # the scheduler offers waiting tasks on resuming
+            dask_worker.status = Status.paused
+            dask_worker.status = Status.running
+    return engine.backend.name, engine.backend.description
+
+
+def perform(run: Run, key: str, delivered: dict[str, Parcel]) -> Outcome:
+    """The Dask task of this key."""
+    worker = get_worker()
+    _held.update(delivered)
+    sources = [*run.patterns, *[source for source, _ in run.inputs]]
+    found = {name: _held.get(name) for name in sources if isinstance(name, str)}
+    if missing := [name for name, parcel in found.items() if parcel is None]:
+        return Missing(worker.address, missing)
+    if run.announce:
+        logged = worker.scheduler.log_event(topic=STARTS, msg=run.id)
+        asyncio.run_coroutine_threadsafe(logged, worker.loop.asyncio_loop).result()
+    try:
+        return _compute(run, found, _engines[worker.id], worker, key)
+    except ArgandError as error:
+        drop_frames(error)
+        return Failure(worker.address, error)
+
+
+def _compute(run: Run, found: dict[str, Any], engine: Engine, worker: Worker, key: str) -> Results:
+    def opened(source: Parcel | str, *pattern: Pattern | None) -> Any:
+        parcel = found[source] if isinstance(source, str) else source
+        if parcel not in _opened:
+            _opened[parcel] = _open(parcel, engine, *pattern)
+        return _opened[parcel]
+
+    try:
+        patterns: list[Pattern] = [opened(source) for source in run.patterns]
+        inputs = [opened(source, None if at is None else patterns[at]) for source, at in run.inputs]
+        outputs = engine.run(run.graph, inputs, functools.partial(_check_wanted, worker, key))
+    finally:  # Dask holds a task's arguments for a while after it
+        for source in [*run.patterns, *[source for source, _ in run.inputs]]:
+            if not isinstance(source, str):
+                _opened.pop(source, None)
+    numbers = {pattern: at for at, pattern in enumerate(patterns)}
+    new = dict.fromkeys(x.pattern for x in outputs if x.pattern and x.pattern not in numbers)
+    numbers |= {pattern: at for at, pattern in enumerate(new, len(patterns))}
+    return Results(
+        [pack_pattern(pattern) for pattern in new],
+        [(pack_value(x), numbers[x.pattern] if x.pattern else None) for x in outputs],
+    )
+
+
+def _open(parcel: Parcel, engine: Engine, pattern: Pattern | None = None) -> Value | Pattern:
+    """A value counts against the memory budget while it lives, as on a single server."""
+    if isinstance(parcel, PatternParcel):
+        return parcel.open()
+    device, nbytes = engine.device, parcel.data.nbytes
+    device.require(nbytes, "an input")
+    value = parcel.open(pattern).to(device)
+    device.reserve(nbytes, "an input")
+    weakref.finalize(value, device.release, nbytes)
+    return value
+
+
+def _check_wanted(worker: Worker, key: str) -> None:
+    """The server releases a run's task at its deadline, or when its client leaves."""
+    task = worker.state.tasks.get(key)
+    if task is None or task.state == "cancelled":
+        raise DisconnectedError("the server no longer waits for this run")

@@ -13,6 +13,7 @@ class ArgandError(Exception):
     step: int | None = None  # position of the graph's step at fault
     index: int | None = None  # position of the item of `client.map` at fault
     results: list[object] | None = None  # of `client.map`: each item's result or error
+    total: object = None  # of `client.map_sum`: the sum over the items that did not fail
 
 
 class DecodeError(ArgandError):
@@ -124,6 +125,12 @@ class UnreachableError(ArgandError, ConnectionError):
 
     code = "unreachable"
     status = 503
+
+
+class WorkerLostError(ArgandError):
+    """A cluster's workers kept dying under one run."""
+
+    code = "worker_lost"
 
 
 class ClosedError(ArgandError):

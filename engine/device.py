@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import importlib
 import threading
 from collections.abc import Callable, Iterator
 from typing import Any, Concatenate, ParamSpec, TypeVar
@@ -19,6 +20,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 SLAB_BYTES = 1 << 20
+MANY_ENTRIES = 1 << 14
 
 
 class Device:
@@ -72,6 +74,10 @@ class Device:
         self.reserve(nbytes, purpose)
         self.release(nbytes)
 
+    def shortcuts(self, entries: int) -> Any:
+        """`cpu.shortcuts`, if this device has them and they pay for so many entries."""
+        return None
+
     def selected(self) -> contextlib.AbstractContextManager[None]:
         """Within this, `xp` works on this device, whatever the caller's thread had chosen."""
         return contextlib.nullcontext()
@@ -104,6 +110,9 @@ class Device:
 
 
 class Host(Device):
+    def shortcuts(self, entries: int) -> Any:
+        return entries >= MANY_ENTRIES and importlib.import_module("argand.engine.cpu.shortcuts")
+
     def copy_into(self, target: Array, source: Array) -> None:
         """Large copies are shared among the threads, in slabs along the first long axis."""
         slabs = target.nbytes // SLAB_BYTES

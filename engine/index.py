@@ -79,6 +79,12 @@ def histogram(device: Device, positions: Array, bound: int) -> Array:
     return counts
 
 
+def offsets_of(device: Device, counts: Array) -> Array:
+    offsets = device.xp.zeros(counts.size + 1, np.int64)
+    offsets[1:] = device.xp.cumsum(counts, dtype=np.int64)
+    return offsets
+
+
 def stable_order(device: Device, keys: Array, bound: int) -> Array:
     """The stable argsort of keys in range(`bound`)."""
     xp, bits = device.xp, int(keys.size).bit_length()
@@ -90,6 +96,13 @@ def stable_order(device: Device, keys: Array, bound: int) -> Array:
     packed.sort()
     packed &= (1 << bits) - 1
     return packed
+
+
+class Rows(NamedTuple):
+    """A matrix's pattern in CSR, with the columns of each row in order."""
+
+    offsets: Index
+    cols: Index
 
 
 class Grouping(NamedTuple):
@@ -108,12 +121,14 @@ def grouping(device: Device, index: Index) -> Grouping:
     if index.partial:
         order = xp.flatnonzero(positions != ABSENT)
         positions = positions[order]
-    if not (positions[1:] >= positions[:-1]).all():
-        by_position = stable_order(device, positions, index.bound)
+    in_order = bool((positions[1:] >= positions[:-1]).all())
+    if not in_order and (shortcuts := device.shortcuts(positions.size)):
+        offsets, by_position = shortcuts.bucket(positions, index.bound)
+    else:
+        offsets = offsets_of(device, histogram(device, positions, index.bound))
+        by_position = None if in_order else stable_order(device, positions, index.bound)
+    if by_position is not None:
         order = by_position if order is None else order[by_position]
-    offsets = xp.zeros(index.bound + 1, index_dtype_for(index.size + 1))
-    if positions.size:
-        offsets[1:] = xp.cumsum(histogram(device, positions, index.bound))
     return Grouping(
         Index(device, offsets, positions.size + 1),
         None if order is None else Index(device, order, index.size, unique=True),

@@ -10,7 +10,7 @@ import numpy as np
 from argand.engine.device import HOST, Device, plan
 from argand.engine.dtypes import INT64, Array, HostArray
 from argand.engine.errors import TensorError
-from argand.engine.index import Index, Runs, grouping, intern
+from argand.engine.index import Index, Rows, Runs, grouping, intern
 from argand.engine.spec import Shape
 
 
@@ -86,6 +86,17 @@ def flat_positions(device: Device, pattern: Pattern, axes: tuple[int, ...]) -> I
 def folded_rows(device: Device, pattern: Pattern) -> Index:
     """Each entry's row, with batches stacked on top of each other."""
     return flat_positions(device, pattern, tuple(range(len(pattern.shape) - 1)))
+
+
+def as_rows(device: Device, pattern: Pattern) -> Rows | None:
+    """A sorted matrix as CSR, unless it has far more rows or columns than entries."""
+    if len(pattern.shape) != 2 or not pattern.canonical or max(pattern.shape) > 8 * pattern.nnz:
+        return None
+    return Rows(grouping(device, pattern.coords[0]).offsets, pattern.coords[1])
+
+
+def from_rows(rows: Rows) -> Pattern:
+    return Pattern([Runs(rows.offsets), rows.cols], canonical=True)
 
 
 @plan

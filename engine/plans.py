@@ -8,7 +8,15 @@ import numpy as np
 from argand.engine.device import Device, plan
 from argand.engine.dtypes import HostArray, index_dtype_for
 from argand.engine.index import ABSENT, Index, inverse, stable_order
-from argand.engine.pattern import Pattern, flat_positions, linearize, make_pattern, unravel_keys
+from argand.engine.pattern import (
+    Pattern,
+    as_rows,
+    flat_positions,
+    from_rows,
+    linearize,
+    make_pattern,
+    unravel_keys,
+)
 from argand.engine.spec import Shape
 
 SORT_BYTES = 48  # scratch for each entry that is sorted
@@ -84,8 +92,7 @@ def union(device: Device, patterns: tuple[Pattern, ...]) -> Union:
     coords = [xp.concatenate(axis) for axis in zip(*(p.on(device) for p in patterns), strict=True)]
     merged, slots = sort_entries(device, make_pattern(device, coords, patterns[0].shape, False))
     slots = slots or Index(device, xp.arange(total), total, unique=True)
-    # Reusing an equal pattern lets `x = keep(x + step)` find its plans again.
-    merged = next((p for p in patterns if p.canonical and p.nnz == merged.nnz), merged)
+    merged = _reused(patterns, merged)
     parts, start = [], 0
     for pattern in patterns:
         part = slots.on(device)[start : start + pattern.nnz]
@@ -102,34 +109,40 @@ class Aligned(NamedTuple):
 
 
 @plan
-def align_union(device: Device, patterns: tuple[Pattern, ...]) -> Aligned:
+def align(device: Device, patterns: tuple[Pattern, ...], intersect: bool) -> Aligned:
+    """On the union of the patterns, or on the intersection of two."""
     if all_same(device, patterns):
         return Aligned(patterns[0], (None,) * len(patterns))
-    merged, _, parts = union(device, patterns)
-    sources = [
-        None if pattern.canonical and pattern.nnz == merged.nnz else inverse(device, part)
-        for pattern, part in zip(patterns, parts, strict=True)
-    ]
-    return Aligned(merged, tuple(sources))
-
-
-@plan
-def align_intersection(device: Device, a: Pattern, b: Pattern) -> Aligned:
-    if same(device, a, b):
-        return Aligned(a, (None, None))
-    xp = device.xp
-    in_a, in_b = (inverse(device, part).on(device) for part in union(device, (a, b)).parts)
-    shared = xp.flatnonzero((in_a != ABSENT) & (in_b != ABSENT))
-    in_a, in_b = in_a.take(shared), in_b.take(shared)
-    whole = [p.canonical and p.nnz == shared.size for p in (a, b)]
+    total = sum(pattern.nnz for pattern in patterns)
+    shortcuts = len(patterns) == 2 and device.shortcuts(total)
+    if shortcuts and all(matrices := [as_rows(device, pattern) for pattern in patterns]):
+        device.require(16 * total, f"merging {total:,} entries")
+        rows, found = shortcuts.merge(*matrices, intersect)
+        merged = from_rows(rows)
+    else:
+        merged, _, parts = union(device, patterns)
+        found = [inverse(device, part).on(device) for part in parts]
+        if intersect:
+            shared = device.xp.flatnonzero((found[0] != ABSENT) & (found[1] != ABSENT))
+            found = [entries.take(shared) for entries in found]
+            coords = [axis.take(shared) for axis in merged.on(device)]
+            merged = make_pattern(device, coords, merged.shape, canonical=True)
     sources = tuple(
-        None if is_whole else Index(device, entries, p.nnz, unique=True)
-        for p, entries, is_whole in zip((a, b), (in_a, in_b), whole, strict=True)
+        None
+        if _is_all_of(pattern, merged)
+        else Index(device, entries, pattern.nnz, unique=True, partial=pattern.nnz < merged.nnz)
+        for pattern, entries in zip(patterns, found, strict=True)
     )
-    if any(whole):
-        return Aligned(a if whole[0] else b, sources)
-    coords = [axis.take(in_a) for axis in a.on(device)]
-    return Aligned(make_pattern(device, coords, a.shape, True), sources)
+    return Aligned(_reused(patterns, merged), sources)
+
+
+def _is_all_of(pattern: Pattern, merged: Pattern) -> bool:
+    return pattern.canonical and pattern.nnz == merged.nnz
+
+
+def _reused(patterns: tuple[Pattern, ...], merged: Pattern) -> Pattern:
+    """Keeping an equal pattern lets `x = keep(x + step)` find its plans again."""
+    return next((pattern for pattern in patterns if _is_all_of(pattern, merged)), merged)
 
 
 @plan

@@ -6,8 +6,18 @@ import numpy as np
 
 from argand.engine.device import Device, plan
 from argand.engine.dtypes import Array, index_dtype_for
-from argand.engine.index import Index, Runs, compose, grouping, histogram, repeat, stable_order
-from argand.engine.pattern import Pattern, linearize, make_pattern
+from argand.engine.index import (
+    Index,
+    Rows,
+    Runs,
+    compose,
+    grouping,
+    histogram,
+    offsets_of,
+    repeat,
+    stable_order,
+)
+from argand.engine.pattern import Pattern, as_rows, from_rows, linearize, make_pattern
 from argand.engine.plans import SORT_BYTES, Coalesced, sort_entries
 
 TERMS_AT_ONCE = 1 << 22  # of a product, while its pattern is worked out
@@ -28,18 +38,11 @@ def split_segments(device: Device, offsets: Index, limit: int) -> tuple[Index, .
         if int(lengths.max()) <= limit:
             return (*passes, offsets)
         pieces = (lengths + (limit - 1)) // limit
-        first = _offsets_of(device, pieces)
+        first = offsets_of(device, pieces)
         within = xp.arange(int(first[-1])) - repeat(device, first[:-1], pieces)
         cuts = repeat(device, starts[:-1], pieces) + within * limit
         passes.append(Index(device, xp.concatenate([cuts, starts[-1:]]), offsets.bound))
         offsets = Index(device, first, cuts.size + 1)
-
-
-class Rows(NamedTuple):
-    """A matrix's pattern in CSR, with the columns of each row in order."""
-
-    offsets: Index
-    cols: Index
 
 
 class Product(NamedTuple):
@@ -72,6 +75,10 @@ def plan_product(
 ) -> ProductPlan:
     """The result has x's row axes and then y's column axes, rearranged by `perm`."""
     device.require(SORT_BYTES * (x.nnz + y.nnz), "planning a sparse product")
+    is_plain = x_axes == y_axes == Axes((0,), (1,))
+    if is_plain and (a := as_rows(device, x)) and (b := as_rows(device, y)):
+        c = _structure(device, a, b)
+        return ProductPlan(Product(a, b, c), (None, None), Coalesced(from_rows(c), None))
     rows = _Axis(device, [(x, x_axes.rows)])
     inner = _Axis(device, [(x, x_axes.cols), (y, y_axes.rows)])
     cols = _Axis(device, [(y, y_axes.cols)])
@@ -130,12 +137,6 @@ class _Axis:
         return [ids] if self._places is None else [axis[ids] for axis in self._places]
 
 
-def _offsets_of(device: Device, counts: Array) -> Array:
-    offsets = device.xp.zeros(counts.size + 1, np.int64)
-    offsets[1:] = device.xp.cumsum(counts, dtype=np.int64)
-    return offsets
-
-
 def _compress(
     device: Device, rows: Array, height: int, cols: Array, width: int
 ) -> tuple[Rows, Index | None]:
@@ -143,7 +144,7 @@ def _compress(
     if not (keys[1:] > keys[:-1]).all():
         order = Index(device, stable_order(device, keys, height * width), keys.size, unique=True)
         cols = cols.take(order.on(device))
-    offsets = Index(device, _offsets_of(device, histogram(device, rows, height)), keys.size + 1)
+    offsets = Index(device, offsets_of(device, histogram(device, rows, height)), keys.size + 1)
     return Rows(offsets, Index(device, cols, width)), order
 
 
@@ -153,8 +154,12 @@ def _structure(device: Device, a: Rows, b: Rows) -> Rows:
     a_offsets, inner = a.offsets.on(device), a.cols.on(device)
     b_offsets, b_cols = b.offsets.on(device), b.cols.on(device)
     counts = xp.diff(b_offsets).take(inner)
-    before = _offsets_of(device, counts)  # terms before each entry of A
+    before = offsets_of(device, counts)  # terms before each entry of A
     terms = device.download(before.take(a_offsets))  # and before each row
+    at_most = int(np.minimum(np.diff(terms), width).sum())
+    if 32 * at_most < device.memory // 4 and (shortcuts := device.shortcuts(int(terms[-1]))):
+        device.require(16 * at_most, "the pattern of a sparse product")
+        return Rows(*shortcuts.structure(a, b))
     first_entry = device.download(a_offsets)
     lengths, pieces, nnz, row = [xp.zeros(0, np.int64)], [b_cols[:0]], 0, 0
     while row < len(terms) - 1:
@@ -171,5 +176,5 @@ def _structure(device: Device, a: Rows, b: Rows) -> Rows:
         lengths.append(xp.diff(xp.searchsorted(keys, row_keys)))
         pieces.append((keys - repeat(device, row_keys[:-1], lengths[-1])).astype(b_cols.dtype))
         nnz, row = nnz + int(keys.size), end
-    offsets = Index(device, _offsets_of(device, xp.concatenate(lengths)), nnz + 1)
+    offsets = Index(device, offsets_of(device, xp.concatenate(lengths)), nnz + 1)
     return Rows(offsets, Index(device, xp.concatenate(pieces), width))

@@ -4,15 +4,14 @@ Every sparse result needs indices of its own, and copying them would take a thir
 computing the values. So Linux is asked to copy on write, from a file in memory.
 """
 
+import contextlib
 import ctypes
 import functools
 import mmap
 import os
 import sys
-import threading
 import weakref
 from collections import OrderedDict
-from typing import Any
 
 import numpy as np
 
@@ -20,6 +19,7 @@ from argand.engine.device import HOST
 from argand.engine.dtypes import DType, HostArray
 
 SMALLEST = 1 << 19  # bytes
+PLAIN_COPIES = 2  # a snapshot costs about as much as these
 MOST = 16  # snapshots, each of which holds a file descriptor
 
 
@@ -43,34 +43,33 @@ class _Snapshot:
         return np.frombuffer(memoryview(memory), self.dtype, self.size)
 
 
-_snapshots: OrderedDict[tuple[int, DType], tuple[Any, _Snapshot | None]] = OrderedDict()
-_lock = threading.RLock()  # finalisers may come back in
+class _Source:
+    """An array that is being copied, while it lives."""
+
+    def __init__(self, array: HostArray, key: tuple[int, DType]) -> None:
+        self.watcher = weakref.ref(array, lambda _: _sources.pop(key, None))
+        self.copies = 0
+        self.snapshot: _Snapshot | None = None
+
+
+_sources: OrderedDict[tuple[int, DType], _Source] = OrderedDict()  # each use of it is atomic
 
 
 def private_copy(array: HostArray, dtype: DType) -> HostArray:
-    """A copy of an array that never changes. One that is asked for again gets a snapshot."""
+    """A copy of an array that never changes. One that is asked for often gets a snapshot."""
     if array.nbytes < SMALLEST or sys.platform != "linux":
         return array.astype(dtype)
     key = (id(array), dtype)
-    with _lock:
-        watcher, snapshot = _snapshots.pop(key, (None, None))
-    copy: HostArray
-    try:
-        if watcher:
-            snapshot = snapshot or _Snapshot(array.astype(dtype, copy=False))
-        copy = snapshot.copy() if snapshot else HOST.copy(array, dtype)
-    except OSError:
-        return array.astype(dtype)
-    with _lock:
-        _snapshots[key] = (watcher or weakref.ref(array, lambda _: _forget(key)), snapshot)
-        if len(_snapshots) > MOST:
-            _snapshots.popitem(last=False)
+    source = _sources[key] = _sources.pop(key, None) or _Source(array, key)
+    if len(_sources) > MOST:
+        _sources.popitem(last=False)
+    source.copies += 1
+    if source.copies > PLAIN_COPIES:
+        with contextlib.suppress(OSError):
+            source.snapshot = source.snapshot or _Snapshot(array.astype(dtype, copy=False))
+            return source.snapshot.copy()
+    copy: HostArray = HOST.copy(array, dtype)
     return copy
-
-
-def _forget(key: tuple[int, DType]) -> None:
-    with _lock:
-        _snapshots.pop(key, None)
 
 
 @functools.cache

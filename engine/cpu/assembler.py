@@ -221,7 +221,7 @@ class Code:
     @contextmanager
     def tasks(self) -> Iterator[Register]:
         """A loop over the tasks that this thread gets to first."""
-        with self._repeat() as leave_unless:
+        with self.repeat() as leave_unless:
             task = self.next_number(self._frame)
             leave_unless(task < self.task_count)
             yield task
@@ -229,7 +229,7 @@ class Code:
     @contextmanager
     def loop(self, start: Register | int, stop: Register, step: int = 1) -> Iterator[Register]:
         counter = Variable(stop.like(start))
-        with self._repeat() as leave_unless:
+        with self.repeat() as leave_unless:
             current = counter.get()
             leave_unless(current < stop)
             yield current
@@ -243,7 +243,8 @@ class Code:
         self.line(f"br label %{end}\n{end}:")
 
     @contextmanager
-    def _repeat(self) -> Iterator[Callable[[Register], None]]:
+    def repeat(self) -> Iterator[Callable[[Register], None]]:
+        """An endless loop, and the function that leaves it unless a condition holds."""
         top, end = self._name(), self._name()
         self.line(f"br label %{top}\n{top}:")
         yield lambda condition: self._branch(condition, end)

@@ -6,7 +6,7 @@ import numpy as np
 
 from argand.engine.backend import Backend, Launch
 from argand.engine.cpu.jit import PROCESSOR, Function
-from argand.engine.cpu.launch import Launcher, compiled
+from argand.engine.cpu.launch import Launcher, by_rows, compiled
 from argand.engine.cpu.maps import prepare_map
 from argand.engine.cpu.sparse_code import (
     ENTRIES_PER_TASK,
@@ -26,7 +26,6 @@ from argand.engine.products import Product, split_segments, transposed
 from argand.engine.threads import POOL
 
 LONGEST_SUM = 256  # terms added one after the other
-TASK_BYTES = 1 << 18
 PLAIN: Conjugate = (False, False)
 
 
@@ -83,18 +82,6 @@ def _by_entries(function: Function, size: int, nbytes: int, *bound: int | HostAr
     return Launcher(function, -(-size // ENTRIES_PER_TASK), size * nbytes, size, *bound)
 
 
-def _by_rows(
-    function: Function, terms: HostArray, nbytes: int, scalar: int, *indices: Index | None
-) -> Launcher:
-    """`terms` counts those before each row, and each moves `nbytes`."""
-    work = terms + np.arange(len(terms))
-    tasks = int(min(work[-1] * nbytes // TASK_BYTES + 1, len(terms) - 1))
-    boundaries = np.searchsorted(work, np.arange(tasks + 1) * (work[-1] / tasks)).astype(np.int64)
-    boundaries[-1] = len(terms) - 1
-    arrays = [index.on(HOST) for index in indices if index]
-    return Launcher(function, tasks, int(work[-1]) * nbytes, scalar, boundaries, *arrays)
-
-
 def _segments(
     rows: Index, cols: Index | None, width: int, dtype: DType, conjugate: Conjugate
 ) -> Launch:
@@ -107,7 +94,7 @@ def _segments(
         types = (index and index.dtype for index in (offsets, order, cols))
         function = compiled(segments_code, dtype, tiling, *types, conjugate)
         nbytes = 16 + width * dtype.itemsize
-        launcher = _by_rows(function, offsets.on(HOST), nbytes, scalars, offsets, order, cols)
+        launcher = by_rows(function, offsets.on(HOST), nbytes, scalars, offsets, order, cols)
         passes.append((launcher, size))
         order, cols, conjugate = None, None, PLAIN
     *early, (last, _) = passes
@@ -138,6 +125,6 @@ def _spgemm(
     terms = np.append(0, np.cumsum(lengths[1].take(a.cols.on(HOST)) + 1))
     row = c.cols.bound * (1 + compensated)
     scalars = row * (1 + is_complex(dtype))
-    launcher = _by_rows(function, terms.take(a.offsets.on(HOST)), 32, scalars, *indices)
+    launcher = by_rows(function, terms.take(a.offsets.on(HOST)), 32, scalars, *indices)
     threads = launcher.threads = min(launcher.threads, POOL.size)
     return lambda *arrays: launcher(*arrays, HOST.empty(threads * row, dtype))

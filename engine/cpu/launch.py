@@ -9,9 +9,11 @@ from argand.engine.cpu.assembler import Code
 from argand.engine.cpu.jit import Function
 from argand.engine.device import HOST
 from argand.engine.dtypes import HostArray
+from argand.engine.index import Index
 from argand.engine.threads import POOL
 
 WORK_PER_THREAD = 1 << 19  # bytes moved, or the like; less doesn't pay for waking a thread
+TASK_BYTES = 1 << 18
 
 
 def compiled(write: Callable[..., Code], *settings: Hashable) -> Function:
@@ -38,3 +40,19 @@ class Launcher:
             # Holds on to all that other threads use, in case this one is interrupted.
             POOL.share(lambda: (call(frame.buffer_info()[0]), arrays, self), self.threads)
         return frame[1]
+
+
+def by_rows(
+    function: Function, terms: HostArray, nbytes: int, scalar: int, *indices: Index | None
+) -> Launcher:
+    """Tasks of about equal work. `terms` counts those before each row, and each moves `nbytes`."""
+    rows = len(terms) - 1
+    work = (int(terms[-1]) + rows) * nbytes
+    tasks = min(work // TASK_BYTES + 1, rows)
+    # A cut after every so many terms, and after every so many rows, since empty ones cost too.
+    shares = np.arange(1, tasks) / tasks
+    cuts = np.searchsorted(terms, (shares * terms[-1]).astype(terms.dtype))
+    even = (shares[3::4] * rows).astype(np.int64)
+    boundaries = np.unique(np.concatenate([[0, rows], cuts, even], dtype=np.int64))
+    arrays = [index.on(HOST) for index in indices if index]
+    return Launcher(function, len(boundaries) - 1, work, scalar, boundaries, *arrays)

@@ -1,4 +1,4 @@
-"""Sparse times sparse onto a given pattern, and its adjoint.
+"""Sparse times sparse onto a given pattern, and its adjoints.
 
 Where there are few terms for each entry, they are listed once and summed as segments. Otherwise
 the list would outgrow the matrices, so each entry searches for its own terms.
@@ -14,9 +14,9 @@ from argand.engine.dtypes import INT32, DType
 from argand.engine.gpu.compiler import from_file, lanes_for, summed
 from argand.engine.gpu.device import GpuDevice
 from argand.engine.gpu.segments import Terms, prepare_sums
-from argand.engine.index import Index, Runs, compose, grouping, repeat
+from argand.engine.index import Index, Rows, Runs, compose, grouping, repeat
 from argand.engine.plans import SORT_BYTES
-from argand.engine.products import Product, Rows
+from argand.engine.products import Product
 
 LISTED_PER_ENTRY = 8
 MOST_LISTED = 1 << 26
@@ -31,22 +31,34 @@ class Listing(NamedTuple):
     c: Index
 
 
-def prepare_product(
+def is_listed(device: Device, product: Product) -> bool:
+    entries = sum(matrix.cols.size for matrix in product)
+    return _count_terms(device, product) <= min(MOST_LISTED, LISTED_PER_ENTRY * entries)
+
+
+def prepare_listed(
+    device: GpuDevice, product: Product, names: str, dtype: DType, conjugate: tuple[bool, bool]
+) -> Launch:
+    """`names` are those of the result and of its two factors, such as "cab"."""
+    target, *factors = (getattr(_listing(device, product), name) for name in names)
+    offsets, order = grouping(device, target)
+    first, second = (compose(device, x, order) if order else x for x in factors)
+    return prepare_sums(device, offsets, Terms(first, second, conjugate), 1, dtype)
+
+
+def prepare_searched(
     device: GpuDevice, product: Product, onto_left: bool, dtype: DType, conjugate: tuple[bool, bool]
 ) -> Launch:
-    a, b, c = product
-    terms = _term_offsets(device, product).bound - 1
-    if terms <= min(MOST_LISTED, LISTED_PER_ENTRY * sum(matrix.cols.size for matrix in product)):
-        listing = _listing(device, product)
-        target, factor = (listing.a, listing.c) if onto_left else (listing.c, listing.a)
-        offsets, order = grouping(device, target)
-        first, second = (compose(device, x, order) if order else x for x in (factor, listing.b))
-        return prepare_sums(device, offsets, Terms(first, second, conjugate), 1, dtype)
+    (a, b, c), terms = product, _count_terms(device, product)
     if onto_left:
         return _dots(device, a, c, b, None, terms, dtype, conjugate)
     offsets, order = grouping(device, b.cols)
     inner = compose(device, Runs(b.offsets), order) if order else Runs(b.offsets)
     return _dots(device, c, a, Rows(offsets, inner), order, terms, dtype, conjugate)
+
+
+def _count_terms(device: Device, product: Product) -> int:
+    return _term_offsets(device, product).bound - 1
 
 
 @plan

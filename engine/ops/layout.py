@@ -88,11 +88,7 @@ def align(
 ) -> tuple[Pattern, list[Node]]:
     """Sparse tensors' values on the union or the intersection of their patterns."""
     tensors = same_sparse_dim(device, tensors)
-    patterns = tuple(x.stored for x in tensors)
-    if intersect:
-        pattern, sources = plans.align_intersection(device, *patterns)
-    else:
-        pattern, sources = plans.align_union(device, patterns)
+    pattern, sources = plans.align(device, tuple(x.stored for x in tensors), intersect)
     return pattern, [gather(x.values, source) for x, source in zip(tensors, sources, strict=True)]
 
 

@@ -34,9 +34,9 @@ def _add_sparse(device: Device, tensors: list[Lowered]) -> Lowered:
     """In one fused loop over the union, or as a segment sum if most lookups would find nothing."""
     tensors = same_sparse_dim(device, tensors)
     patterns = tuple(x.stored for x in tensors)
-    if not plans.all_same(device, patterns):
+    has_blocks = len(tensors[0].values.shape) > 1
+    if (has_blocks or len(tensors) > LOOKUPS_PER_ENTRY) and not plans.all_same(device, patterns):
         pattern, slots, _ = plans.union(device, patterns)
-        has_blocks = len(tensors[0].values.shape) > 1
         if has_blocks or len(tensors) * pattern.nnz > LOOKUPS_PER_ENTRY * slots.size:
             return Lowered(
                 segment_sum(arrays.concat([x.values for x in tensors], 0), slots), pattern

@@ -1,0 +1,129 @@
+"""Each primitive on its own, against NumPy and SciPy, on shapes that reach every path."""
+
+import itertools
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+
+from argand.engine import index
+from argand.engine.device import HOST
+from argand.engine.gpu import products
+from argand.engine.index import ABSENT, Index, Rows
+from argand.engine.products import Product
+
+CONJUGATES = list(itertools.product([False, True], repeat=2))
+LENGTHS = {
+    "short": [3, 0, 5, 1] * 100,
+    "medium": [20, 37, 0, 64] * 10,
+    "skewed": [2, 0, 33, 1, 1025, 32, 40_000, *[1, 0] * 300],
+    "one": [1],
+}
+TYPES = [("complex128", "int32"), ("complex64", "int64"), ("float32", "int32"), ("int64", "int64")]
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture(params=TYPES, ids="-".join)
+def dtype(request, monkeypatch):
+    """Indices are only ever wide past 2**31, so here they are made wide by force."""
+    values, indices = map(np.dtype, request.param)
+    monkeypatch.setattr(index, "index_dtype_for", lambda _: indices)
+    return values
+
+
+def random(rng, dtype, *shape):
+    """Small integers, so that every sum is exact."""
+    re, im = rng.integers(-4, 5, (2, *shape))
+    return (re + 1j * im if dtype.kind == "c" else re).astype(dtype)
+
+
+def conjugated(flags, *arrays):
+    return [x.conj() if flag else x for flag, x in zip(flags, arrays, strict=True)]
+
+
+def assert_gives(backend, launch, inputs, expected):
+    device = backend.device
+    out = device.upload(np.full(expected.size, 99, inputs[0].dtype))
+    launch(out, *(device.upload(x.ravel()) for x in inputs))
+    np.testing.assert_array_equal(device.download(out), expected.ravel())
+
+
+@pytest.mark.parametrize("width", [1, 3, 70])
+def test_gather(backend, rng, dtype, width):
+    x, positions = random(rng, dtype, 50, width), rng.integers(ABSENT, 50, 700)
+    launch = backend.gather(Index(HOST, positions, 50, partial=True), width, dtype)
+    assert_gives(backend, launch, [x], x[positions] * (positions != ABSENT)[:, None])
+
+
+@pytest.mark.parametrize(
+    ("lengths", "width"), [*((name, 1) for name in LENGTHS), ("skewed", 5), ("medium", 70)]
+)
+def test_segment_sum(backend, rng, dtype, lengths, width):
+    counts = LENGTHS[lengths]
+    positions = rng.permutation([*np.repeat(np.arange(len(counts)), counts), ABSENT])
+    x = random(rng, dtype, len(positions), width)
+    expected = np.zeros((len(counts) + 1, width), dtype)
+    np.add.at(expected, positions, x)
+    launch = backend.segment_sum(Index(HOST, positions, len(counts), partial=True), width, dtype)
+    assert_gives(backend, launch, [x], expected[:-1])
+
+
+@pytest.mark.parametrize(
+    ("lengths", "width", "shuffled", "conjugate"),
+    [
+        ("short", 1, False, (False, False)),
+        ("medium", 2, True, (False, True)),
+        ("skewed", 1, True, (True, False)),
+        ("short", 12, False, (True, True)),
+        ("medium", 67, True, (True, False)),
+    ],
+)
+def test_spmm(backend, rng, dtype, lengths, width, shuffled, conjugate):
+    height = len(LENGTHS[lengths])
+    rows = np.repeat(np.arange(height), LENGTHS[lengths])
+    rows, cols = rng.permutation(rows) if shuffled else rows, rng.integers(90, size=len(rows))
+    a, x = random(rng, dtype, len(rows)), random(rng, dtype, 90, width)
+    left, right = conjugated(conjugate, a, x)
+    launch = backend.spmm(Index(HOST, rows, height), Index(HOST, cols, 90), width, dtype, conjugate)
+    assert_gives(backend, launch, [a, x], sp.coo_array((left, (rows, cols)), (height, 90)) @ right)
+
+
+@pytest.mark.parametrize(
+    ("width", "conjugate"), list(zip([2, 12, 64, 333], CONJUGATES, strict=True))
+)
+def test_sddmm(backend, rng, dtype, width, conjugate):
+    rows, cols = rng.integers(30, size=301), rng.integers(40, size=301)
+    u, v = random(rng, dtype, 30, width), random(rng, dtype, 40, width)
+    left, right = conjugated(conjugate, u, v)
+    launch = backend.sddmm(Index(HOST, rows, 30), Index(HOST, cols, 40), width, dtype, conjugate)
+    assert_gives(backend, launch, [u, v], (left @ right.T)[rows, cols])
+
+
+@pytest.mark.parametrize("listed", [True, False], ids=["listed", "searched"])
+@pytest.mark.parametrize(("density", "conjugate"), [(0.05, (True, False)), (0.7, (False, True))])
+def test_spgemm(backend, rng, dtype, monkeypatch, listed, density, conjugate):
+    monkeypatch.setattr(products, "LISTED_PER_ENTRY", 1000 * listed)
+    in_a, in_b = rng.random((20, 60)) < density, rng.random((60, 25)) < density
+    in_a[3] = in_b[5] = in_b[:, 7] = True
+    in_a[4] = in_b[6] = False
+    masks = in_a, in_b, in_a @ in_b
+    a, b, c = (random(rng, dtype, *mask.shape) * mask for mask in masks)
+    product = Product(
+        *(
+            Rows(Index(HOST, x.indptr, x.nnz + 1), Index(HOST, x.indices, x.shape[1]))
+            for x in map(sp.csr_array, masks)
+        )
+    )
+    left, right = conjugated(conjugate, a, b)
+    forward = backend.spgemm(product, dtype, conjugate)
+    assert_gives(backend, forward, [a[in_a], b[in_b]], (left @ right)[masks[2]])
+    left, right = conjugated(conjugate, c, b)
+    backward = backend.spgemm_left(product, dtype, conjugate)
+    assert_gives(backend, backward, [c[masks[2]], b[in_b]], (left @ right.T)[in_a])
+    left, right = conjugated(conjugate, c, a)
+    backward = backend.spgemm_right(product, dtype, conjugate)
+    assert_gives(backend, backward, [c[masks[2]], a[in_a]], (right.T @ left)[in_b])

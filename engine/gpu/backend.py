@@ -10,7 +10,7 @@ from argand.engine.dtypes import DType
 from argand.engine.gpu.compiler import fixed_width, from_file, lanes_for, summed, threads_for, wide
 from argand.engine.gpu.device import GpuDevice
 from argand.engine.gpu.maps import prepare_map
-from argand.engine.gpu.products import prepare_product
+from argand.engine.gpu.products import is_listed, prepare_listed, prepare_searched
 from argand.engine.gpu.segments import Terms, prepare_sums
 from argand.engine.index import Index, compose, grouping
 from argand.engine.kernel import Kernel
@@ -79,10 +79,19 @@ class GpuBackend(Backend):
         return function.bind(rows.size * lanes, rows.size, width, rows.on(device), cols.on(device))
 
     def spgemm(self, product: Product, dtype: DType, conjugate: Conjugate) -> Launch:
-        return prepare_product(self.device, product, False, dtype, conjugate)
+        if is_listed(self.device, product):
+            return prepare_listed(self.device, product, "cab", dtype, conjugate)
+        return prepare_searched(self.device, product, False, dtype, conjugate)
 
     def spgemm_left(self, product: Product, dtype: DType, conjugate: Conjugate) -> Launch:
-        return prepare_product(self.device, product, True, dtype, conjugate)
+        if is_listed(self.device, product):
+            return prepare_listed(self.device, product, "acb", dtype, conjugate)
+        return prepare_searched(self.device, product, True, dtype, conjugate)
+
+    def spgemm_right(self, product: Product, dtype: DType, conjugate: Conjugate) -> Launch:
+        if is_listed(self.device, product):
+            return prepare_listed(self.device, product, "bca", dtype, conjugate)
+        return super().spgemm_right(product, dtype, conjugate)
 
     def factor(self, matrix: "Matrix") -> "Factors | None":
         from argand.engine.gpu import cudss  # the solvers are slow to import

@@ -51,11 +51,13 @@ def _trials() -> Iterator[tuple[str, list[Tensor]]]:
     x, columns = as_tensor(random(SIDE)), as_tensor(random(SIDE, 5))
     extreme = as_tensor(random(300) * np.logspace(-300, 300, 300))
     yield "fused loops", [OPS["sum"](extreme / abs(extreme)), *with_gradients(a + b, a)]
-    yield "sparse times dense", [a @ x, *with_gradients(a @ columns, a, columns)]
+    real = OPS["real"](a)
+    yield "sparse times dense", [a @ x, real @ columns, *with_gradients(a @ columns, a, columns)]
     yield "sparse times sparse", [*with_gradients(a @ b, a, b), full @ full]
     yield "gathering rows", with_gradients(OPS["take"](columns, [3, 1, 3]), columns)
     yield "dense arrays", with_gradients(OPS["sum"](columns.T @ columns[:, 1:] + x[:4], 0), columns)
-    yield "softmax", [OPS["softmax"](OPS["real"](z)) for z in (a, columns)]
+    yield "solving", [OPS["solve"](full, x)]
+    yield "softmax", [OPS["softmax"](real), OPS["softmax"](OPS["real"](columns))]
 
 
 def _run(backend: Backend, tensors: list[Tensor]) -> list[HostArray]:
@@ -66,6 +68,5 @@ def _run(backend: Backend, tensors: list[Tensor]) -> list[HostArray]:
         arrays = [value.to(device).array for value in inputs]
         compiled = Lowering(backend, inputs, arrays, lambda: None).compile(graph)
         values = [device.download(x) for x in compiled.program.run(arrays, lambda: None)]
-    return values + [
-        axis for _, pattern in compiled.outputs if pattern for axis in pattern.on(HOST)
-    ]
+    patterns = [pattern for _, pattern in compiled.outputs if pattern]
+    return values + [axis for pattern in patterns for axis in pattern.on(HOST)]

@@ -12,3 +12,10 @@ def has_gpu() -> bool:
         return bool(ctypes.CDLL(DRIVER).cuInit(0) == 0)
     except OSError:
         return False
+
+
+def count_gpus() -> int:
+    count = ctypes.c_int()
+    if has_gpu():
+        ctypes.CDLL(DRIVER).cuDeviceGetCount(ctypes.byref(count))
+    return count.value

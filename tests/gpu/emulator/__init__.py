@@ -1,0 +1,78 @@
+"""A stand-in for CuPy and a GPU, on which the back end's own Python and CUDA source run.
+
+It checks logic, indexing, barriers and shuffles. It can't show speed, races between blocks, the
+rounding of CUDA's math library, or how CuPy's own kernels behave.
+"""
+
+from contextlib import nullcontext
+from types import SimpleNamespace
+
+import numpy as np
+import scipy.sparse.linalg
+
+from argand.engine.gpu.backend import GpuBackend
+
+from .arrays import MEMORY, lifted, ndarray, unwrap, wrap
+from .kernels import Module, Nvrtc
+
+# Each name has been read against CuPy's source. The number is how many arguments must be arrays.
+FUNCTIONS = {
+    **dict.fromkeys(["arange", "concatenate", "full", "ones", "stack", "zeros"], 0),
+    **dict.fromkeys(["argsort", "ascontiguousarray", "count_nonzero", "cumsum", "diff"], 1),
+    **dict.fromkeys(["abs", "broadcast_to", "empty_like", "isfinite", "zeros_like"], 1),
+    **dict.fromkeys(["minimum", "repeat", "tile"], 1),
+    **dict.fromkeys(["matmul", "searchsorted"], 2),
+}
+WAITING_FUNCTIONS = ["flatnonzero", "unique"]
+UFUNCS_WITH_AT = ["add", "maximum"]
+
+
+def emulated_cupy(edit=str):
+    """A module as `GpuBackend` takes it. `edit` changes each kernel's source."""
+    runtime = SimpleNamespace(
+        memGetInfo=lambda: (MEMORY.capacity - MEMORY.used, MEMORY.capacity),
+        getDeviceProperties=lambda _: {"name": b"emulated", "major": 9, "minor": 0},
+    )
+    cuda = SimpleNamespace(
+        runtime=runtime,
+        nvrtc=Nvrtc(edit),
+        Module=Module,
+        Device=nullcontext,
+        Stream=SimpleNamespace(null=nullcontext()),
+        alloc_pinned_memory=bytearray,
+    )
+    cupy = SimpleNamespace(cuda=cuda, ndarray=ndarray, empty=ndarray, asarray=_asarray)
+    cupy.linalg = SimpleNamespace(norm=lifted(np.linalg.norm))
+    for name, arrays in FUNCTIONS.items():
+        setattr(cupy, name, lifted(getattr(np, name), arrays=arrays))
+    for name in WAITING_FUNCTIONS:
+        setattr(cupy, name, lifted(getattr(np, name), waits=True))
+    for name in UFUNCS_WITH_AT:
+        setattr(cupy, name, ufunc := lifted(getattr(np, name)))
+        ufunc.at = lifted(getattr(np, name).at, arrays=2)
+    return cupy
+
+
+class EmulatedBackend(GpuBackend):
+    def __init__(self, edit=str):
+        super().__init__(emulated_cupy(edit))
+
+    def iterations(self):
+        """SciPy's methods stand in for CuPy's."""
+
+        def operator(shape, matvec, dtype):
+            return scipy.sparse.linalg.LinearOperator(
+                shape, lambda x: unwrap(matvec(wrap(x))), dtype=dtype
+            )
+
+        methods = {
+            name: lifted(getattr(scipy.sparse.linalg, name), arrays=0)
+            for name in ("cg", "bicgstab", "gmres")
+        }
+        return SimpleNamespace(__name__="scipy", LinearOperator=operator, **methods)
+
+
+def _asarray(data, dtype=None):
+    if isinstance(data, ndarray):
+        return data.astype(dtype or data.dtype, copy=False)
+    return wrap(np.array(data, dtype))

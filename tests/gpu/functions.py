@@ -1,0 +1,35 @@
+"""Kernels that between them hold every scalar function."""
+
+import numpy as np
+
+from argand.engine.dtypes import BOOL, DTYPES, real_of
+from argand.engine.kernel import Apply, Kernel, Load, Store
+from argand.engine.scalar import FUNCTIONS
+
+FLOATS = [np.dtype(name) for name in ("float32", "float64", "complex64", "complex128")]
+PER_KERNEL = 12
+
+
+def signature(name, dtype):
+    """The types of the function's arguments, when it computes in `dtype`."""
+    function, real = FUNCTIONS[name], real_of(dtype)
+    if name.startswith("from_"):
+        return [DTYPES[name.removeprefix("from_")]]
+    special = {"where": [BOOL, dtype, dtype], "over": [dtype, real]}
+    special |= dict.fromkeys(["complex", "less", "less_equal"], (real, real))
+    return special.get(name) or [dtype] * (len(function.gradients) or 1)
+
+
+def kernels(dtype):
+    """Each with the names of its outputs. Every argument is an input of its own."""
+    names = list(FUNCTIONS)
+    for start in range(0, len(names), PER_KERNEL):
+        values, stores, arrays = [], [], 0
+        for name in names[start : start + PER_KERNEL]:
+            types = signature(name, dtype)
+            args = tuple(range(len(values), len(values) + len(types)))
+            values += [Load(given, "each", arrays + at) for at, given in enumerate(types)]
+            values.append(Apply(FUNCTIONS[name].dtype(*types), name, args))
+            stores.append(Store(values[-1].dtype, "each", len(values) - 1))
+            arrays += len(types)
+        yield names[start : start + PER_KERNEL], Kernel(tuple(values), tuple(stores), (), arrays)

@@ -1,0 +1,109 @@
+"""Choosing a device, and the check that a GPU must pass first."""
+
+import functools
+import sys
+
+import pytest
+
+import argand as ag
+from argand.engine import backend as backends
+from argand.engine.errors import DeviceError
+from argand.engine.gpu import compiler, opening
+from argand.engine.gpu.backend import GpuBackend
+from argand.engine.gpu.check import check
+from argand.engine.node import Primitive
+
+from .emulator import emulated_cupy
+
+BREAKAGES = {
+    "a barrier": (
+        "by_warp[threadIdx.x / WARP] = x;\n  __syncthreads();",
+        "by_warp[threadIdx.x / WARP] = x;",
+    ),
+    "the careful body": ("unusual |= 1 << k;", ""),
+    "the total of blocks": ("total = total + sum;", "total = total + sum + sum;"),
+    "a bound": ("exists && lane == 0 && column < width", "lane == 0"),
+    "a conjugate": ("conjugate_if(CONJUGATE_A, weights[k])", "weights[k]"),
+    "long rows": ("exists && places ? places[segment] : segment", "segment"),
+    "sampling": ("total = lane_sum<LANES>(total);", ""),
+    "searching": ("cols[middle] <= column", "cols[middle] < column"),
+    "gathering": ("row * width + i % width", "row * width"),
+}
+
+
+@pytest.fixture
+def machine(monkeypatch):
+    """`machine(cupy)` makes a process that has a GPU and this CuPy, and has opened neither."""
+    for name in ("_gpu", "_best"):
+        monkeypatch.setattr(backends, name, functools.cache(getattr(backends, name).__wrapped__))
+
+    def equip(cupy, has_gpu=True):
+        monkeypatch.setitem(sys.modules, "cupy", cupy)
+        for module in (backends, opening):
+            monkeypatch.setattr(module, "has_gpu", lambda: has_gpu)
+
+    return equip
+
+
+def broken(part):
+    return emulated_cupy(lambda source: source.replace(*BREAKAGES[part]))
+
+
+def test_without_a_gpu(machine, caplog):
+    machine(None, has_gpu=False)
+    assert ag.local().info()["device"] == "cpu"
+    assert not caplog.text
+    with pytest.raises(DeviceError, match="no NVIDIA GPU was found"):
+        ag.local("gpu")
+
+
+def test_without_cupy(machine, caplog):
+    machine(None)
+    assert ag.local().info()["device"] == "cpu"
+    assert "`gpu` extra" in caplog.text
+    with pytest.raises(DeviceError, match="needs CuPy"):
+        ag.local("gpu")
+
+
+@pytest.mark.emulated
+def test_auto_takes_a_working_gpu(machine):
+    machine(emulated_cupy())
+    assert ag.local().info() == ag.local("gpu").info()
+    assert ag.local().info()["description"] == "GPU (emulated)"
+
+
+@pytest.mark.emulated
+def test_a_faulty_gpu_is_not_used(machine, caplog):
+    machine(broken("the total of blocks"))
+    assert ag.local().info()["device"] == "cpu"
+    assert "computing on the CPU, because GPU (emulated) failed its check" in caplog.text
+    with pytest.raises(DeviceError, match=r"check of fused loops: it gave .* where the CPU gave"):
+        ag.local("gpu")
+
+
+@pytest.mark.emulated
+@pytest.mark.parametrize("part", BREAKAGES)
+def test_the_check_finds_a_broken_kernel(part):
+    with pytest.raises(DeviceError, match="failed its check") as caught:
+        check(GpuBackend(broken(part)), backends.open_backend("cpu"))
+    assert "NVRTC" not in str(caught.value)
+
+
+def test_the_check_tries_every_primitive(backend, monkeypatch):
+    untried = {kind for kind in Primitive.__subclasses__() if "prepare" in vars(kind)}
+    for kind in untried:
+
+        def prepare(op, on, node, prepare=kind.prepare):
+            untried.difference_update([type(op)] * (on is backend))
+            return prepare(op, on, node)
+
+        monkeypatch.setattr(kind, "prepare", prepare)
+    check(backend, backends.open_backend("cpu"))
+    assert not untried
+
+
+@pytest.mark.emulated
+def test_a_compiler_error_is_reported():
+    backend = GpuBackend(emulated_cupy(lambda source: f"#error no such card\n{source}"))
+    with pytest.raises(DeviceError, match="no such card"):
+        compiler.from_file(backend.device, "total.cu")

@@ -10,10 +10,21 @@ from argand.engine.value import Value
 
 
 class Executor(Protocol):
-    name: str  # "cpu" or "gpu"
-    description: str
     device: Device  # where resident tensors are held
-    concurrency: int  # runs that a client does well to have under way
+
+    @property
+    def name(self) -> str:
+        """Either "cpu" or "gpu"."""
+
+    @property
+    def description(self) -> str: ...
+
+    @property
+    def concurrency(self) -> int:
+        """Runs that a client does well to have under way."""
+
+    def note_resident(self, value: Value) -> None:
+        """Told of each value that later runs may use again."""
 
     def run(
         self, graph: Graph, inputs: Sequence[Value], checkpoint: Callable[[], None]
@@ -35,6 +46,9 @@ class EngineExecutor:
         self.description: str = self._engine.backend.description
         self.device: Device = self._engine.device
         self.concurrency = concurrency
+
+    def note_resident(self, value: Value) -> None:
+        pass
 
     def run(
         self, graph: Graph, inputs: Sequence[Value], checkpoint: Callable[[], None]

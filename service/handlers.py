@@ -169,6 +169,7 @@ class Handlers:
     def _store(self, job: Job, value: Value) -> str:
         handle = self.memory.with_room(job, lambda: self.store.add(job.owner, value))
         job.undo.append(functools.partial(self.store.discard, job.owner, handle))
+        self.executor.note_resident(value)
         return handle
 
     def _claim(self, job: Job, nbytes: int, purpose: str) -> None:

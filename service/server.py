@@ -7,6 +7,7 @@ import signal
 import socket
 import ssl
 import sys
+from importlib.util import find_spec
 
 import uvicorn
 
@@ -41,6 +42,12 @@ def serve(settings: Settings, executor: Executor | None = None) -> None:
 
 
 def open_executor(settings: Settings) -> Executor:
+    if settings.workers or settings.scheduler:
+        if not (find_spec("distributed") and find_spec("cryptography")):
+            raise ArgandError("a cluster needs Dask: install Argand with its `cluster` extra")
+        from argand.service.cluster.executor import ClusterExecutor
+
+        return ClusterExecutor(settings)
     return EngineExecutor(settings.device, min(settings.max_running, os.cpu_count() or 1, 8) + 1)
 
 

@@ -2,14 +2,16 @@
 
 import contextlib
 import os
+import re
 from pathlib import Path, PurePosixPath
-from typing import Literal
+from typing import Any, Literal, Self
 
 import psutil
-from pydantic import Field, FilePath, SecretStr
+from pydantic import Field, FilePath, SecretStr, field_validator, model_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 MEMORY_SHARE = 0.75  # the rest is for the interpreter, compiled code and the allocator's slack
+CLUSTER_RUNNING = 512  # there, a running request is only a thread that waits
 
 
 def container_memory(
@@ -38,6 +40,12 @@ class Settings(BaseSettings):
     device: Literal["auto", "cpu", "gpu"] = Field(
         "auto", description="Where graphs run; auto takes the GPU if there is one."
     )
+    workers: int | None = Field(
+        None, gt=0, le=1024, description="Run graphs on a local Dask cluster of so many processes."
+    )
+    scheduler: str | None = Field(
+        None, description="Run graphs on the Dask cluster at this tls:// or tcp:// address."
+    )
     api_key: SecretStr | None = Field(
         None, description="Key that clients must send, or several separated by commas."
     )
@@ -58,7 +66,9 @@ class Settings(BaseSettings):
         3600.0, gt=0, description="Seconds for a run, its wait in the queue included."
     )
     max_running: int = Field(
-        max(8, os.cpu_count() or 1), gt=0, description="Requests that are worked on at once."
+        max(8, os.cpu_count() or 1),
+        gt=0,
+        description=f"Requests worked on at once; on a cluster, {CLUSTER_RUNNING} unless set.",
     )
     max_queue: int = Field(256, ge=0, description="Requests that may wait; more are answered 503.")
     stall_seconds: float = Field(
@@ -73,6 +83,29 @@ class Settings(BaseSettings):
     log_level: Literal["debug", "info", "warning", "error"] = Field(
         "info", description="At info, every request is logged but health checks and metrics."
     )
+
+    @field_validator("scheduler")
+    @classmethod
+    def _check_address(cls, address: str | None) -> str | None:
+        """Dask fills in a missing host, and any inproc:// one, by way of a public address."""
+        form = r"((tls|tcp)://)?(\w[\w.-]*|\[[\da-fA-F:.]+\]):\d{1,5}"
+        if address is not None and not re.fullmatch(form, address := address.strip()):
+            raise ValueError("must be an address such as tls://10.0.0.5:8786")
+        return address
+
+    @model_validator(mode="before")
+    @classmethod
+    def _widen_for_cluster(cls, given: dict[str, Any]) -> dict[str, Any]:
+        clustered = given.get("workers") or given.get("scheduler")
+        return {"max_running": CLUSTER_RUNNING, **given} if clustered else given
+
+    @model_validator(mode="after")
+    def _check_one_cluster(self) -> Self:
+        if self.workers and self.scheduler:
+            raise ValueError(
+                "give workers, to start a cluster, or scheduler, to join one; not both"
+            )
+        return self
 
     @property
     def keys(self) -> list[str]:

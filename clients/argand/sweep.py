@@ -7,7 +7,7 @@ from typing import Any
 from argand.engine.errors import ArgandError, UnauthorizedError, UnreachableError
 from argand.progress import progress
 
-_HOPELESS = (UnauthorizedError, UnreachableError)  # the other items would fail the same way
+HOPELESS = (UnauthorizedError, UnreachableError)  # the other items would fail the same way
 
 
 def sweep(call: Callable[[Any], Any], items: Sequence[Any], concurrency: int) -> list[Any]:
@@ -21,7 +21,7 @@ def sweep(call: Callable[[Any], Any], items: Sequence[Any], concurrency: int) ->
             results[index] = hopeless[0] if hopeless else call(items[index])
         except ArgandError as error:
             results[index] = error
-            if isinstance(error, _HOPELESS):
+            if isinstance(error, HOPELESS):
                 hopeless.append(error)
 
     try:
@@ -31,11 +31,18 @@ def sweep(call: Callable[[Any], Any], items: Sequence[Any], concurrency: int) ->
                 advance(1)
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
+    if failure := first_failure(results):
+        raise failure
+    return results
+
+
+def first_failure(results: list[Any]) -> ArgandError | None:
     failed = [index for index, result in enumerate(results) if isinstance(result, ArgandError)]
     if not failed:
-        return results
+        return None
     cause = results[failed[0]]
     others = f" ({len(failed) - 1} more of {len(items)} failed)" if len(failed) > 1 else ""
     error = type(cause)(f"item {failed[0]}: {cause}{others}")
     error.index, error.results = failed[0], results
-    raise error from cause
+    error.__cause__ = cause
+    return error

@@ -24,21 +24,18 @@ from argand.service.cluster.local import local_cluster, route_logs
 from argand.service.cluster.members import POLL_SECONDS, Cluster, Members
 from argand.service.cluster.parcels import Parcel, pack
 from argand.service.cluster.worker import SLOT, STARTS, Missing, Outcome, Results, Run, perform
-from argand.service.logs import log
 from argand.service.settings import Settings
 
 SMALL_BYTES = 1 << 12  # less than this goes with each task, which is quicker than a transfer
 MAX_KILLS = 2  # announced starts of one run that may end with the worker's death
+MAX_LOSSES = 20  # of any kind, such as a worker that dies while it receives the inputs
 RUNS_PER_WORKER = 3  # one at work, one coming and one going
 CHECK_SECONDS = 0.05
 START_SECONDS = 300.0
 STOP_SECONDS = 20.0
 
-# No traceback of each submission is recorded, and a request's own tensors are meant to be in it.
-CONFIG = {
-    "distributed.diagnostics.computations.nframes": 0,
-    "distributed.admin.large-graph-warning-threshold": "1 PB",
-}
+# A request's own tensors are meant to travel inside its task.
+CONFIG = {"distributed.admin.large-graph-warning-threshold": "1 PB"}
 
 
 class ClusterExecutor:
@@ -62,8 +59,7 @@ class ClusterExecutor:
 
     @property
     def name(self) -> str:
-        names = {name for name, _ in self._members.admitted.copy().values()}
-        return "gpu" if "gpu" in names else "cpu"
+        return "gpu" if any(offer.device == "gpu" for offer in self._members.offers) else "cpu"
 
     @property
     def description(self) -> str:
@@ -84,6 +80,7 @@ class ClusterExecutor:
         self, graph: Graph, inputs: Sequence[Value], checkpoint: Callable[[], None]
     ) -> list[Value]:
         self._members.check_served()
+        self._check_size(inputs)
         patterns = list(dict.fromkeys(value.pattern for value in inputs if value.pattern))
         for pattern in patterns:
             _remember(pattern)
@@ -103,6 +100,16 @@ class ClusterExecutor:
         if self._thread.is_alive():
             self._loop.call_soon_threadsafe(self._stop.set)
             self._thread.join(STOP_SECONDS)
+
+    def _check_size(self, inputs: Sequence[Value]) -> None:
+        """A worker could die of receiving what it has no room for."""
+        needed = sum(value.array.nbytes for value in set(inputs))
+        budget = max((offer.memory for offer in self._members.offers), default=needed)
+        if needed > budget:
+            message = (
+                f"the inputs need {needed:,} bytes, but a worker's memory budget is {budget:,}"
+            )
+            raise _final(BudgetError(message))
 
     async def _live(self, started: concurrent.futures.Future[Members]) -> None:
         self._loop, settings = asyncio.get_running_loop(), self._settings
@@ -140,8 +147,10 @@ class ClusterExecutor:
         numbers = {pattern: at for at, pattern in enumerate(patterns)}
         given = [(source(x), numbers[x.pattern] if x.pattern else None) for x in inputs]
         run = Run(secrets.token_hex(12), graph, [source(pattern) for pattern in patterns], given)
-        lack, made_room = Missing("", []), False
+        lack, losses, made_room = Missing("", []), 0, False
         while True:
+            while not self._members.admitted:  # `run` decides how long to wait
+                await asyncio.sleep(CHECK_SECONDS)
             client = self._members.client
             outcome = await self._attempt(client, run, lack, originals)
             if isinstance(outcome, Results):
@@ -152,7 +161,7 @@ class ClusterExecutor:
             if outcome is None:
                 for name in lack.names:
                     self._copies.forget(originals[name], lack.worker)
-                await _check_kills(client, run)
+                await _check_losses(client, run, losses := losses + 1)
                 run, lack = replace(run, announce=True), Missing("", [])
                 await asyncio.sleep(POLL_SECONDS)
                 continue
@@ -160,8 +169,7 @@ class ClusterExecutor:
             if not isinstance(error, BudgetError):
                 raise error
             if made_room or not await self._copies.make_room(client, outcome.worker, originals):
-                error.needed = error.short = sys.maxsize  # no room on the server would help
-                raise error
+                raise _final(error)
             made_room = True
 
     async def _attempt(
@@ -193,17 +201,23 @@ async def _outcome(task: Future) -> Outcome | None:
     return outcome
 
 
-async def _check_kills(client: Client, run: Run) -> None:
-    """Dask blames a death on the runs that waited for the worker too, so count only real starts."""
-    with contextlib.suppress(OSError):
-        if run.announce and client.status == "running":
+async def _check_losses(client: Client, run: Run, losses: int) -> None:
+    """Dask blames a death on the runs that waited for the worker too, so count the real starts."""
+    starts = 0
+    if run.announce and client.status == "running":
+        with contextlib.suppress(OSError):
             starts = [logged for _, logged in await client.get_events(STARTS)].count(run.id)
-            if starts >= MAX_KILLS:
-                log.error("gave up a run under which workers keep dying")
-                raise WorkerLostError(
-                    "a worker died each time that it was given this run, so the run was given up;"
-                    " the usual cause is that the worker's machine or container runs out of memory"
-                )
+    if starts >= MAX_KILLS or losses >= MAX_LOSSES:
+        raise WorkerLostError(
+            "a worker died each time that it was given this run, so the run was given up;"
+            " the usual cause is that the worker's machine or container runs out of memory"
+        )
+
+
+def _final(error: BudgetError) -> BudgetError:
+    """A worker's shortage, which neither waiting nor evicting on the server would mend."""
+    error.needed = error.short = sys.maxsize
+    return error
 
 
 async def _wait_for_workers(members: Members, count: int) -> None:

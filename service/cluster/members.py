@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from distributed import Client, Security
 
 from argand.engine.errors import ArgandError, BusyError
-from argand.service.cluster.worker import SLOT, admit
+from argand.service.cluster.worker import SLOT, Offer, admit
 from argand.service.logs import log
 from argand.service.settings import MEMORY_SHARE
 from argand.version import VERSION
@@ -35,7 +35,7 @@ class Members:
     def __init__(self, cluster: Cluster, device: str) -> None:
         self._cluster, self._device = cluster, device
         self.client: Client = None
-        self.admitted: dict[str, tuple[str, str]] = {}  # device and description, by address
+        self.admitted: dict[str, Offer] = {}  # by address
         self.refused: dict[str, str] = {}  # the reason, by address
         self._vetting: dict[str, asyncio.Task[None]] = {}
         self._last_served = -math.inf
@@ -59,8 +59,12 @@ class Members:
                 task.cancel()
             await self.client.close()
 
+    @property
+    def offers(self) -> list[Offer]:
+        return list(self.admitted.copy().values())
+
     def describe(self) -> str:
-        kinds = Counter(description for _, description in self.admitted.copy().values())
+        kinds = Counter(offer.description for offer in self.offers)
         workers = ", ".join(f"{count} × {kind}" for kind, count in kinds.items())
         return f"a Dask cluster of {workers or 'no workers'}"
 

@@ -33,6 +33,15 @@ SLOT = f"argand-{VERSION}"
 STARTS = "argand-starts"  # the scheduler's log of runs that announce themselves
 
 
+@dataclass(frozen=True)
+class Offer:
+    """What a worker runs graphs on."""
+
+    device: str
+    description: str
+    memory: int
+
+
 @dataclass(eq=False)
 class Run:
     """A string stands for the parcel that the worker holds under that name."""
@@ -69,10 +78,8 @@ _held: weakref.WeakValueDictionary[str, Parcel] = weakref.WeakValueDictionary() 
 _opened: weakref.WeakKeyDictionary[Parcel, Any] = weakref.WeakKeyDictionary()
 
 
-async def admit(
-    device: str, max_memory: int | None, share: float, dask_worker: Worker
-) -> tuple[str, str]:
-    """Start taking runs, within a `share` of the worker's memory. Returns what they will run on."""
+async def admit(device: str, max_memory: int | None, share: float, dask_worker: Worker) -> Offer:
+    """Start taking runs, within a `share` of the worker's memory."""
     memory = int(share * (dask_worker.memory_manager.memory_limit or MEMORY_LIMIT))
     HOST.set_memory(min(memory, max_memory or memory))
     if not os.environ.get("ARGAND_THREADS"):
@@ -83,7 +90,7 @@ async def admit(
         if dask_worker.status == Status.running:  # the scheduler offers waiting tasks on resuming
             dask_worker.status = Status.paused
             dask_worker.status = Status.running
-    return engine.backend.name, engine.backend.description
+    return Offer(engine.backend.name, engine.backend.description, engine.device.memory)
 
 
 def perform(run: Run, key: str, delivered: dict[str, Parcel]) -> Outcome:

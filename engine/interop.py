@@ -2,6 +2,7 @@
 
 import functools
 import math
+import sys
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 import scipy.sparse
 
 from argand.engine.device import HOST
-from argand.engine.dtypes import HALVES, INT32, INT64, DType, HostArray
+from argand.engine.dtypes import BFLOAT16, HALVES, INT32, INT64, DType, HostArray
 from argand.engine.errors import TensorError
 from argand.engine.snapshots import private_copy
 from argand.engine.spec import Format, Shape
@@ -52,7 +53,9 @@ class SparseArray:
 
 
 def to_value(data: Any, copy: bool = True) -> Value:
-    """Validate a SciPy sparse matrix, a SparseArray, or anything that NumPy reads as an array."""
+    """Validate a SciPy matrix, a SparseArray, a PyTorch tensor, or what NumPy reads as an array."""
+    if is_torch(data):
+        data = from_torch(data)
     if isinstance(data, SparseArray):
         shape = tuple(data.shape)
         if data.format == "coo":
@@ -104,6 +107,39 @@ def from_value(value: Value) -> Any:
     if fits_scipy and spec.ndim == 2:
         return _scipy("csr", spec.shape, data, indptr=arrays[0], indices=arrays[1])
     return SparseArray("csr", spec.shape, data, crows=arrays[0], cols=arrays[1])
+
+
+def is_torch(data: Any) -> bool:
+    """Without importing PyTorch, since whoever has such a tensor already has."""
+    return isinstance(data, getattr(sys.modules.get("torch"), "Tensor", ()))
+
+
+def from_torch(tensor: Any) -> HostArray | SparseArray:
+    """A PyTorch tensor's data, in its own memory where that is possible."""
+    torch = sys.modules["torch"]
+    if tensor.requires_grad:
+        raise TensorError(
+            "a PyTorch tensor that requires grad would lose it here; pass it as an argument"
+            " to argand.torch.wrap(f), or detach it"
+        )
+
+    def array(dense: Any) -> HostArray:
+        halved = dense.dtype == torch.bfloat16  # which NumPy itself lacks
+        found: HostArray = (dense.view(torch.int16) if halved else dense).numpy(force=True)
+        return found.view(BFLOAT16) if halved else found
+
+    try:
+        if tensor.layout == torch.strided:
+            return array(tensor)
+        shape = tuple(tensor.shape)
+        if tensor.layout == torch.sparse_csr and tensor.ndim <= 3 and not tensor.dense_dim():
+            parts = tensor.values(), tensor.crow_indices(), tensor.col_indices()
+            values, crows, cols = (array(part).reshape(-1) for part in parts)
+            return SparseArray("csr", shape, values, crows=crows, cols=cols)
+        coo = tensor if tensor.is_sparse else tensor.to_sparse_coo()
+        return SparseArray("coo", shape, array(coo._values()), indices=array(coo._indices()))
+    except (TypeError, RuntimeError) as error:
+        raise TensorError(f"can't read this PyTorch tensor: {str(error):.200}") from None
 
 
 def _index_dtype(indices: HostArray) -> DType:

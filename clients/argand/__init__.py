@@ -23,11 +23,14 @@ from argand.engine.errors import TensorError as TensorError
 from argand.engine.errors import UnauthorizedError as UnauthorizedError
 from argand.engine.errors import UnknownHandleError as UnknownHandleError
 from argand.engine.errors import UnreachableError as UnreachableError
+from argand.engine.errors import WorkerLostError as WorkerLostError
 from argand.engine.errors import suggestion as _suggestion
 from argand.engine.graph import Tensor as Tensor
 from argand.engine.interop import SparseArray as SparseArray
 from argand.files import load as load
 from argand.files import save as save
+from argand.gradient_check import GradientError as GradientError
+from argand.objective import Objective as Objective
 from argand.ops import *  # noqa: F403
 from argand.picture import spy as spy
 from argand.tensors import grad as grad

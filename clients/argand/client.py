@@ -9,6 +9,7 @@ from argand.engine.graph import Graph, Tensor, flatten
 from argand.engine.interop import from_value, to_value
 from argand.engine.spec import Spec
 from argand.engine.value import Value
+from argand.gradient_check import check_grad
 from argand.nesting import Arrange, unnest
 from argand.objective import Objective
 from argand.residents import Resident, resolve
@@ -87,6 +88,18 @@ class Client:
 
         return sweep(self.function(fn), list(items), concurrency or self.info()["concurrency"])
 
+    def map_sum(
+        self, fn: Callable[..., Any], items: Iterable[Any], concurrency: int | None = None
+    ) -> Any:
+        """The sum of what `map` would return, tensor by tensor. Only the sum is sent back.
+
+        If items fail, the error is as `map`'s, with the sum of the other items in `total`.
+        """
+        from argand.summed import summed_sweep
+
+        lanes = concurrency or self.info()["concurrency"]
+        return summed_sweep(self, self.function(fn).fn, list(items), lanes)
+
     def linear_operator(self, A: Any) -> "LinearOperator":
         """A matrix as a SciPy LinearOperator with its adjoint. It is made resident if it isn't."""
         from argand.linear_operator import linear_operator  # SciPy's solvers are slow to load
@@ -99,6 +112,20 @@ class Client:
         `start` gives the variables, which may be complex or sparse. `f.unpack(x)` gives them back.
         """
         return Objective(self, fn, start)
+
+    def check_grad(
+        self,
+        fn: Callable[..., Any],
+        *args: Any,
+        gradient: Callable[..., Any] | None = None,
+        tolerance: float = 1e-6,
+    ) -> float:
+        """Compare the gradients of `fn(*args)` with finite differences, in double precision.
+
+        Returns the largest relative error, or raises GradientError if that is past `tolerance`.
+        `gradient(*arrays)` is a gradient of your own to check instead, for a real scalar `fn`.
+        """
+        return check_grad(self, fn, args, gradient, tolerance)
 
     def info(self) -> dict[str, Any]:
         """The device that graphs run on and, for a server, its version, limits and load."""

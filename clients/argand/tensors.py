@@ -5,17 +5,18 @@ from typing import Any, overload
 
 from argand.engine.errors import GraphError
 from argand.engine.graph import Tensor, apply, as_tensor
-from argand.engine.interop import to_value
+from argand.engine.interop import is_torch, to_value
 
 
 def tensor(data: Any) -> Tensor:
     """A graph input that holds a copy of a SciPy sparse matrix, an array, a list or a scalar.
 
-    CSR stays CSR, COO stays COO, and SciPy's other formats become CSR.
+    CSR stays CSR, COO stays COO, and SciPy's other formats become CSR. PyTorch's dense, COO and CSR
+    tensors are taken too, without their history.
     """
     if isinstance(data, Tensor):
         return data
-    value = to_value(data)
+    value = to_value(data.detach() if is_torch(data) else data)
     return Tensor(value.spec, value)
 
 

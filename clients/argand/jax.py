@@ -1,0 +1,161 @@
+"""Argand functions as a JAX primitive. JAX's cotangents are the conjugates of Argand's."""
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.extend.core import Primitive
+from jax.interpreters import ad, batching, mlir
+
+from argand.derivatives import Bridged, Differentiable, Positions, is_loss, where
+from argand.engine.dtypes import HostArray, as_dtype, is_inexact
+from argand.engine.errors import GraphError
+from argand.engine.graph import Tensor, as_tensor
+from argand.engine.spec import UNKNOWN, Spec, dense
+from argand.tracing import Function
+
+_run = Primitive("argand")
+_run.multiple_results = True
+
+
+def wrap(function: Function) -> Callable[..., Any]:
+    """`client.function(fn)` as a function of JAX arrays, for jit, grad, jvp and vmap.
+
+    Other arguments, such as SciPy matrices and resident tensors, get no gradient.
+    """
+    bridged = Bridged(function)
+
+    @functools.wraps(function, updated=())
+    def wrapped(*args: Any, **kwargs: Any) -> Any:
+        given = [*args, *kwargs.values()]
+        slots = tuple(map(_slot, given))
+        specs = [slot.spec if isinstance(slot, Tensor) else slot for slot in slots]
+        flat, results, arrange = bridged.prepare(specs, tuple(kwargs))
+        arrays = [x for x, slot in zip(given, slots, strict=True) if isinstance(slot, Spec)]
+        call = _Call(flat, slots, tuple(map(_result, results)), is_loss(results))
+        return arrange(iter(call.bind(arrays)))
+
+    return wrapped
+
+
+@dataclass(frozen=True)
+class _Call:
+    """The primitive's parameter. An argument's slot is a fixed Tensor, or an operand's Spec."""
+
+    flat: Differentiable
+    slots: tuple[Tensor | Spec, ...]
+    results: tuple[Any, ...]  # JAX's abstract values
+    is_loss: bool = False
+    tangent_of: "tuple[_Call, Positions, Positions] | None" = None  # with `wrt` and `moved`
+
+    def bind(self, operands: Sequence[Any]) -> Sequence[Any]:
+        results: Sequence[Any] = _run.bind(*operands, call=self)
+        return results
+
+    def __call__(self, *operands: Any) -> list[HostArray]:
+        args: list[Any] = [*self.slots]
+        for at, operand in zip(self.positions(range(len(operands))), operands, strict=True):
+            array = np.asarray(operand)
+            args[at] = array.item() if args[at].weak else array
+        results = zip(self.flat.function(*args), self.results, strict=True)
+        return [result.astype(like.dtype, copy=False) for result, like in results]
+
+    def positions(self, operands: Sequence[int]) -> Positions:
+        """Among all arguments, of some operands."""
+        free = where([isinstance(slot, Spec) for slot in self.slots])
+        return tuple(free[at] for at in operands)
+
+    def derived(self, flat: Differentiable, extra: Sequence[Any], like: Sequence[Any]) -> "_Call":
+        """A call with `extra` operands more, and results like these abstract values."""
+        slots = (*self.slots, *[dense(x.shape, x.dtype) for x in extra])
+        return _Call(flat, slots, tuple(_array(x.shape, x.dtype) for x in like))
+
+
+def _slot(data: Any) -> Tensor | Spec:
+    if type(data) in (bool, int, float, complex):
+        return as_tensor(data).spec
+    if not isinstance(data, jax.Array):
+        return as_tensor(data)
+    if jax.typeof(data).weak_type and not data.shape:  # a Python number, under a transformation
+        return as_tensor(data.dtype.type(0).item()).spec
+    return dense(data.shape, as_dtype(data.dtype))
+
+
+def _result(spec: Spec) -> Any:
+    if any(length is UNKNOWN for length in spec.shape):
+        raise GraphError(
+            f"JAX needs each result's shape in advance, but one is a {spec}; reshape it"
+        )
+    return _array(spec.shape, jax.dtypes.canonicalize_dtype(spec.dtype))
+
+
+def _array(shape: tuple[int, ...], dtype: Any) -> Any:
+    return jax.core.ShapedArray(shape, dtype)
+
+
+def _jvp(operands: Sequence[Any], tangents: Sequence[Any], *, call: _Call) -> tuple[Any, Any]:
+    varied = where([not isinstance(x, ad.Zero) and x.dtype != jax.float0 for x in tangents])
+    wrt, moved = call.positions(varied), where([is_inexact(x.dtype) for x in call.results])
+    given = [tangents[at] for at in varied]
+    if call.is_loss and wrt:
+        both = call.derived(call.flat.with_gradients(wrt), [], [*call.results, *given])
+        loss, *gradients = both.bind(operands)
+        slope = sum(jnp.sum(x.conj() * t).real for x, t in zip(gradients, given, strict=True))
+        return [loss], [jnp.astype(slope, loss.dtype)]
+    found = [ad.Zero(x.to_tangent_aval()) for x in call.results]
+    if wrt and moved:
+        like = [call.results[at] for at in moved]
+        forward = call.derived(call.flat.pushforward(wrt, moved), given, like)
+        forward = replace(forward, tangent_of=(call, wrt, moved))
+        for at, tangent in zip(moved, forward.bind([*operands, *given]), strict=True):
+            found[at] = tangent
+    return call.bind(operands), found
+
+
+def _transpose(cotangents: Sequence[Any], *operands: Any, call: _Call) -> list[Any]:
+    """Of a call that is linear in its undefined operands: their gradient, which is the same at 0."""
+    linear = where([ad.is_undefined_primal(x) for x in operands])
+    live = where([not isinstance(x, ad.Zero) for x in cotangents])
+    if not live:
+        return [None] * len(operands)
+    like, seeds = [operands[at].aval for at in linear], [jnp.conj(cotangents[at]) for at in live]
+    wrt, seeded, count = call.positions(linear), live, len(operands)
+    if call.tangent_of and wrt[0] >= len(call.tangent_of[0].slots):  # go straight to the pullback
+        call, varied, moved = call.tangent_of
+        wrt = tuple(varied[at - len(call.slots)] for at in wrt)
+        seeded, count = tuple(moved[at] for at in live), count - len(varied)
+    point = [
+        jnp.zeros(x.aval.shape, x.aval.dtype) if at in linear else x
+        for at, x in enumerate(operands[:count])
+    ]
+    gradients = call.derived(call.flat.pullback(wrt, seeded), seeds, like).bind([*point, *seeds])
+    return [
+        *map(dict(zip(linear, map(jnp.conj, gradients), strict=True)).get, range(len(operands)))
+    ]
+
+
+def _batch(operands: Sequence[Any], axes: Sequence[int | None], *, call: _Call) -> tuple[Any, Any]:
+    """One request for each member of the batch."""
+
+    def member(parts: dict[int, Any]) -> Sequence[Any]:
+        return call.bind([parts.get(at, x) for at, x in enumerate(operands)])
+
+    mapped = [(at, axis) for at, axis in enumerate(axes) if axis is not None]
+    results = jax.lax.map(member, {at: jnp.moveaxis(operands[at], axis, 0) for at, axis in mapped})
+    return results, [0] * len(results)
+
+
+def _compiled(*operands: Any, call: _Call) -> Any:
+    return jax.pure_callback(call, [*call.results], *operands)
+
+
+_run.def_impl(lambda *operands, call: jax.device_put(call(*operands)))
+_run.def_abstract_eval(lambda *operands, call: call.results)
+mlir.register_lowering(_run, mlir.lower_fun(_compiled))
+ad.primitive_jvps[_run] = _jvp
+ad.primitive_transposes[_run] = _transpose
+batching.primitive_batchers[_run] = _batch

@@ -1,5 +1,6 @@
 """Large host arrays are recycled, because fresh ones pay for a page fault every few KiB."""
 
+import itertools
 import threading
 import weakref
 from collections import deque
@@ -10,6 +11,8 @@ from argand.engine.dtypes import DType, HostArray
 
 POOLED_BYTES = 1 << 17  # below this, malloc recycles well enough
 ALIGNMENT = 64
+HUGE_PAGE = 1 << 21
+STAGGER = 1024
 
 
 class BufferPool:
@@ -19,6 +22,7 @@ class BufferPool:
         self.limit = limit
         self._spare: deque[memoryview] = deque()  # oldest first
         self._lock = threading.RLock()  # a finaliser can run at any allocation
+        self._lines = itertools.count(0, 149)
         self.nbytes = 0
 
     def empty(self, size: int, dtype: DType) -> HostArray:
@@ -44,8 +48,14 @@ class BufferPool:
                     self.nbytes -= len(block)
                     return block
                 self._spare.appendleft(block)
-        fresh = np.empty(nbytes + ALIGNMENT, np.uint8)
-        start = -fresh.ctypes.data % ALIGNMENT
+        if nbytes < HUGE_PAGE // 2:
+            fresh = np.empty(nbytes + ALIGNMENT, np.uint8)
+            start = -fresh.ctypes.data % ALIGNMENT
+        else:
+            # NumPy asks for huge pages here, which spare random reads most misses of the TLB.
+            # Blocks start at different lines, or those of one loop would compete for cache sets.
+            fresh = np.empty(nbytes + 2 * HUGE_PAGE + STAGGER * ALIGNMENT, np.uint8)
+            start = -fresh.ctypes.data % HUGE_PAGE + next(self._lines) % STAGGER * ALIGNMENT
         return fresh.data[start : start + nbytes]
 
     def _give_back(self, block: memoryview) -> None:

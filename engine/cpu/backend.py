@@ -14,13 +14,14 @@ from argand.engine.cpu.sparse_code import (
     gather_code,
     sddmm_code,
     segments_code,
+    stripes_code,
 )
 from argand.engine.cpu.spgemm_code import spgemm_code
-from argand.engine.cpu.streaming import STREAMED_BYTES
+from argand.engine.cpu.streaming import STREAMED_BYTES, is_scattered
 from argand.engine.cpu.sums import Conjugate
-from argand.engine.device import HOST
+from argand.engine.device import HOST, Device, plan
 from argand.engine.dtypes import DType, HostArray, is_complex
-from argand.engine.index import Index, compose, grouping
+from argand.engine.index import Index, Runs, compose, grouping, histogram
 from argand.engine.kernel import Kernel
 from argand.engine.products import Product, split_segments, transposed
 from argand.engine.threads import POOL
@@ -82,9 +83,46 @@ def _by_entries(function: Function, size: int, nbytes: int, *bound: int | HostAr
     return Launcher(function, -(-size // ENTRIES_PER_TASK), size * nbytes, size, *bound)
 
 
+@plan
+def _stripes(device: Device, rows: Index, threads: int) -> HostArray:
+    """Tasks for `stripes_code`. None if the entries are in order, or a sum would be too long.
+
+    Each sum is added up in the order of its entries, however the stripes are cut.
+    """
+    none = np.empty((0, 4), np.int64)
+    if isinstance(rows, Runs) or rows.partial:
+        return none
+    device.require(16 * rows.bound + 8 * rows.size, f"summing into {rows.bound:,} rows")
+    positions = rows.on(device)
+    if (positions[1:] >= positions[:-1]).all():
+        return none
+    counts = histogram(device, positions, rows.bound)
+    if counts.max() > LONGEST_SUM:
+        return none
+    before, starts = np.cumsum(counts), np.arange(0, rows.size, ENTRIES_PER_TASK)
+    lowest, highest = (f.reduceat(positions, starts) for f in (np.minimum, np.maximum))
+    # Many stripes if each has few entries to pass over, as in a banded matrix; else few.
+    for count in (min(len(starts) // 8 + 1, 16 * threads), min(len(starts) // 8 + 1, threads, 8)):
+        inner = np.searchsorted(before, np.arange(1, count) * (rows.size // count))
+        edges = np.concatenate([[0], inner, [rows.bound]])
+        touches = (lowest < edges[1:, None]) & (highest >= edges[:-1, None])
+        first, end = touches.argmax(axis=1), len(starts) - touches[:, ::-1].argmax(axis=1)
+        if (end - first).sum() < 1.3 * len(starts):
+            break
+    entries = np.minimum(np.array([first, end]) * ENTRIES_PER_TASK, rows.size)
+    return np.stack([edges[:-1], edges[1:], *entries], axis=1, dtype=np.int64)
+
+
 def _segments(
     rows: Index, cols: Index | None, width: int, dtype: DType, conjugate: Conjugate
 ) -> Launch:
+    if width == 1 and (stripes := _stripes(HOST, rows, POOL.size)).size:
+        scattered = is_scattered(rows, dtype.itemsize)
+        function = compiled(
+            stripes_code, dtype, rows.dtype, cols and cols.dtype, conjugate, scattered
+        )
+        indices = [index.on(HOST) for index in (rows, cols) if index]
+        return Launcher(function, len(stripes), rows.size * 32, stripes, *indices)
     offsets, order = grouping(HOST, rows)
     cols = compose(HOST, cols, order) if cols and order else cols
     scalars, passes = width * (1 + is_complex(dtype)), []
@@ -92,7 +130,8 @@ def _segments(
         size = (offsets.size - 1) * width
         tiling = Tiling.of(width, dtype, streamed=size * dtype.itemsize >= STREAMED_BYTES)
         types = (index and index.dtype for index in (offsets, order, cols))
-        function = compiled(segments_code, dtype, tiling, *types, conjugate)
+        scattered = is_scattered(cols or order, width * dtype.itemsize)
+        function = compiled(segments_code, dtype, tiling, *types, conjugate, scattered)
         nbytes = 16 + width * dtype.itemsize
         launcher = by_rows(function, offsets.on(HOST), nbytes, scalars, offsets, order, cols)
         passes.append((launcher, size))

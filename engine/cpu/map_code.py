@@ -25,6 +25,7 @@ from argand.engine.scalar.casts import storage
 
 BLOCK = 1024  # elements; the last block also takes the remainder
 BLOCKS_PER_TASK = 16
+ELEMENTS_AHEAD = 32
 STAGE_BYTES = 1 << 16
 
 
@@ -32,6 +33,7 @@ class Variant(NamedTuple):
     lanes: int
     careful: bool
     streamed: tuple[int, ...]  # the stores that go past the caches
+    scattered: tuple[int, ...]  # the indices whose elements are fetched one by one, ahead of time
 
 
 def map_code(kernel: Kernel, variant: Variant) -> Code:
@@ -74,7 +76,7 @@ class _Window:
 class _Writer:
     def __init__(self, kernel: Kernel, variant: Variant) -> None:
         self.kernel, self.loads = kernel, kernel.loads
-        self.lanes, careful, self.streamed = variant
+        self.lanes, careful, self.streamed, self.scattered = variant
         self.body = trace_kernel(kernel, careful)
         code = self.code = Code()
         self.size, self.blocks = code.integer(), code.integer()
@@ -173,8 +175,15 @@ class _Writer:
             prefetch(array.at(start * count), self.lanes * load.dtype.itemsize)
             return self.unpack(array.at(start * count).load(self.lanes * count), load.dtype)
         places = self.follow(load.via, array, count, start, self.nothing)
-        for place in places[:: max(1, LINE // 2 // load.dtype.itemsize)]:
-            prefetch(place)  # plans' indices mostly rise
+        if load.via in self.scattered:
+            later = self.indices[load.via].at(
+                (start + ELEMENTS_AHEAD).at_most(self.size - self.lanes)
+            )
+            for lane in range(self.lanes):
+                prefetch(array.at(later.position(lane) * count), ahead=0)
+        else:
+            for place in places[:: max(1, LINE // 2 // load.dtype.itemsize)]:
+                prefetch(place)
         pieces = [place.load(count) for place in places]
         while len(pieces) > 1:
             both = range(2 * pieces[0].type.lanes)

@@ -13,7 +13,7 @@ from argand.engine.backend import Launch
 from argand.engine.cpu.jit import VECTOR_BITS
 from argand.engine.cpu.launch import Launcher, compiled
 from argand.engine.cpu.map_code import BLOCK, BLOCKS_PER_TASK, Variant, map_code, summed_in
-from argand.engine.cpu.streaming import STREAMED_BYTES
+from argand.engine.cpu.streaming import STREAMED_BYTES, is_scattered
 from argand.engine.device import HOST, Device, plan
 from argand.engine.dtypes import BOOL, HostArray
 from argand.engine.index import Index, is_onto
@@ -50,9 +50,12 @@ def prepare_map(kernel: Kernel, size: int, indices: Sequence[Index]) -> Launch:
             elif not is_onto(HOST, index):
                 to_clear.append(at)
 
+    gathers = {load.via: load.dtype.itemsize for load in kernel.loads if load.access == "gather"}
+    scattered = tuple(via for via, nbytes in gathers.items() if is_scattered(indices[via], nbytes))
+
     @functools.cache
     def launcher(careful: bool) -> Launcher:
-        function = compiled(map_code, kernel, Variant(lanes, careful, tuple(streamed)))
+        function = compiled(map_code, kernel, Variant(lanes, careful, tuple(streamed), scattered))
         return Launcher(function, -(-blocks // BLOCKS_PER_TASK), work, size, blocks, *bound)
 
     quick = launcher(False)

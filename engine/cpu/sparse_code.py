@@ -8,11 +8,11 @@ from typing import NamedTuple
 from argand.engine.cpu.assembler import I8, I64, Code, Pointer, Register, type_of
 from argand.engine.cpu.jit import VECTOR_BITS
 from argand.engine.cpu.streaming import LINE, clear_bytes, copy_bytes, prefetch, stream
-from argand.engine.cpu.sums import Conjugate, ProductSum, Total, combine, swapped
+from argand.engine.cpu.sums import Conjugate, ProductSum, Total, combine, product, swapped
 from argand.engine.dtypes import DType, is_complex
 
 ENTRIES_PER_TASK = 4096
-TERMS_AHEAD = 16
+TERMS_AHEAD = 24
 
 
 class Tiling(NamedTuple):
@@ -63,6 +63,7 @@ def segments_code(
     order_type: DType | None,
     cols_type: DType | None,
     conjugate: Conjugate,
+    scattered: bool,
 ) -> Code:
     """Sums of rows, or with `cols` of values times rows.
 
@@ -98,14 +99,55 @@ def segments_code(
                     total.add(value, source.at(offset).load(lanes))
                 if not order:
                     prefetch(value or source)
-                if order or (cols and nbytes >= LINE // 2):
+                if scattered or nbytes >= LINE:
                     later_value, later = operands((term + TERMS_AHEAD).at_most(last), start)
+                    prefetch(later, nbytes, ahead=0)
                     if order and later_value:
                         prefetch(later_value, ahead=0)
-                    if not cols or nbytes >= LINE // 2:
-                        prefetch(later, nbytes, ahead=0)
+                elif order:
+                    prefetch(value or source)
             for total, (offset, _) in zip(totals, vectors, strict=True):
                 tiling.write(out.at(row * stride + start + offset), total.result(conjugate))
+    return code
+
+
+def stripes_code(
+    dtype: DType, rows_type: DType, cols_type: DType | None, conjugate: Conjugate, scattered: bool
+) -> Code:
+    """The same sums for rows of one element, with the entries read in the order that they have.
+
+    A task owns a stripe of the output, and passes over the entries that go elsewhere. Arguments:
+    each task's first and end row and entry, rows, [cols], out, [values], x.
+    """
+    code, type, count = Code(), type_of(dtype), 1 + is_complex(dtype)
+    stripes, rows = code.array(I64), code.array(type_of(rows_type))
+    cols = None if cols_type is None else code.array(type_of(cols_type))
+    out = code.array(type)
+    values, x = code.array(type) if cols else None, code.array(type)
+    elsewhere = Pointer(code.stack(type, 16 * count), type)  # many, so that none is waited for
+    clear_bytes(elsewhere, code.constant(I64, 16 * dtype.itemsize))
+    with code.tasks() as task:
+        low, high, first, end = (stripes.position(task * 4 + at) for at in range(4))
+        clear_bytes(out.at(low * count), (high - low) * dtype.itemsize)
+
+        def target(entry: Register) -> Pointer:
+            row = rows.position(entry)
+            is_ours = (row - low).compare("icmp ult", high - low)
+            spare = elsewhere.at((entry & 15) * count)
+            return Pointer(is_ours.choose(out.at(row * count).address, spare.address), type)
+
+        with code.loop(first, end) as entry:
+            term = x.at((cols.position(entry) if cols else entry) * count).load(count)
+            if values:
+                term = product(values.at(entry * count).load(count), term, conjugate)
+            place = target(entry)
+            place.store(place.load(count) + term)
+            prefetch((values or x).at(entry * count))
+            if scattered:
+                later = (entry + 2 * TERMS_AHEAD).at_most(end - 1)
+                prefetch(target(later), ahead=0)
+                if cols:
+                    prefetch(x.at(cols.position(later) * count), ahead=0)
     return code
 
 

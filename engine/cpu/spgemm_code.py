@@ -4,10 +4,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from argand.engine.cpu.assembler import I64, Code, Pointer, Register, type_of
-from argand.engine.cpu.sparse_code import rows_of_tasks
-from argand.engine.cpu.streaming import prefetch
-from argand.engine.cpu.sums import Conjugate, Total, combine
+from argand.engine.cpu.sparse_code import TERMS_AHEAD, rows_of_tasks
+from argand.engine.cpu.streaming import LINE, prefetch
+from argand.engine.cpu.sums import Conjugate, Total, product
 from argand.engine.dtypes import DType, is_complex
+
+ROWS_AHEAD = 6
 
 
 def spgemm_code(
@@ -36,18 +38,22 @@ def spgemm_code(
         with code.loop(offsets.position(row), offsets.position(row + 1)) as entry:
             yield entry
 
+    ends = [x.position(boundaries.position(code.task_count)) - 1 for x in (a_offsets, c_offsets)]
+
     def element(array: Pointer, entry: Register) -> Pointer:
-        place = array.at((orders[array is c].position(entry) if orders else entry) * count)
-        prefetch(place)
-        return place
+        if not orders:
+            prefetch(array.at(entry * count))
+            return array.at(entry * count)
+        order, later = orders[array is c], (entry + TERMS_AHEAD).at_most(ends[array is c])
+        prefetch(array.at(order.position(later) * count), ahead=0)
+        return array.at(order.position(entry) * count)
 
     def column(cols: Pointer, entry: Register) -> Total:
         errors = compensated and not onto_left
         return Total(dense.at(cols.position(entry) * (count * (1 + errors))), count, errors)
 
     def times(factor: Register, entry: Register) -> Register:
-        value = b.at(entry * count).load(count)
-        return combine([factor.pick([part] * count) * value for part in range(count)], conjugate)
+        return product(factor, b.at(entry * count).load(count), conjugate)
 
     with rows_of_tasks(code, boundaries) as row:
         prefetch(c_cols.at(c_offsets.position(row)))
@@ -58,7 +64,9 @@ def spgemm_code(
                 column(c_cols, r).clear()
         with entries(a_offsets, row) as p:
             inner = a_cols.position(p)
-            prefetch(b.at(b_offsets.position(inner) * count), ahead=512)
+            later = b_offsets.position(a_cols.position((p + ROWS_AHEAD).at_most(ends[0])))
+            prefetch(b.at(later * count), 3 * LINE, ahead=0)
+            prefetch(b_cols.at(later), ahead=0)
             if onto_left:
                 total = Total.on_stack(code, type.times(count), compensated)
                 with entries(b_offsets, inner) as q:

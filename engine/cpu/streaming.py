@@ -3,12 +3,26 @@
 An ordinary store first reads the line that it overwrites. Skipping that saves a third of a copy.
 """
 
+import numpy as np
+
 from argand.engine.buffers import ALIGNMENT
 from argand.engine.cpu.assembler import I1, I8, I32, I64, Pointer, Register
+from argand.engine.device import HOST
+from argand.engine.index import Index
 
 STREAMED_BYTES = 1 << 22  # a smaller array is better left in the cache for its next reader
+CACHED_BYTES = 1 << 20
+SAMPLE = 512
 LINE = ALIGNMENT
 AHEAD = 32 * LINE
+
+
+def is_scattered(index: Index | None, nbytes: int) -> bool:
+    """Whether rows of `nbytes` read through an index miss the caches, judging by a sample."""
+    if index is None or index.bound * nbytes < CACHED_BYTES:
+        return False
+    sample = index.on(HOST)[index.size // 3 :][:SAMPLE].astype(np.int64)
+    return len(np.unique(sample * nbytes // max(4096, 16 * nbytes))) > SAMPLE // 8
 
 
 def prefetch(pointer: Pointer, nbytes: int = 1, ahead: int = AHEAD) -> None:

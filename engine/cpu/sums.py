@@ -58,6 +58,11 @@ class Total(NamedTuple):
         return self.place.load(self.lanes)
 
 
+def product(a: Register, x: Register, conjugate: Conjugate) -> Register:
+    count = a.type.lanes
+    return combine([a.pick([part] * count) * x for part in range(count)], conjugate)
+
+
 def combine(products: list[Register], conjugate: Conjugate) -> Register:
     """a x, from Re(a) x and Im(a) x."""
     if len(products) == 1:

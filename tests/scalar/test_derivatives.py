@@ -70,6 +70,23 @@ def test_powers_of_abs_at_zero(client, p, dtype):
     np.testing.assert_array_equal(second, direction * (2 if p == 2 else 0))
 
 
+SQUARES = {
+    "norm": lambda z: ag.norm(z) ** 2,
+    "product": lambda z: abs(z) * abs(z),
+    "reshaped": lambda z: ag.reshape(abs(z), (1, 2)) ** 2,
+    "vdot": lambda z: ag.real(ag.vdot(z, z)),
+}
+
+
+@pytest.mark.parametrize("direction", [[1.5, -2], [1 + 2j, -3j]], ids=str)
+@pytest.mark.parametrize("name", SQUARES)
+def test_squared_magnitudes_curve_at_zero(client, name, direction):
+    direction = np.array(direction)
+    first, second = gradient_and_curvature(client, SQUARES[name], 0 * direction, direction)
+    assert not first.any()
+    np.testing.assert_array_equal(second, 2 * direction)
+
+
 # Real functions that aren't holomorphic, each with its gradient.
 SURFACES = {
     "abs": (abs, lambda z: z / abs(z)),

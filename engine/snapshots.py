@@ -47,7 +47,7 @@ class _Source:
     """An array that is being copied, while it lives."""
 
     def __init__(self, array: HostArray, key: tuple[int, DType]) -> None:
-        self.watcher = weakref.ref(array, lambda _: _sources.pop(key, None))
+        self.watcher = weakref.ref(array, lambda _: _forget(key))
         self.copies = 0
         self.snapshot: _Snapshot | None = None
 
@@ -70,6 +70,10 @@ def private_copy(array: HostArray, dtype: DType) -> HostArray:
             return source.snapshot.copy()
     copy: HostArray = HOST.copy(array, dtype)
     return copy
+
+
+def _forget(key: tuple[int, DType]) -> None:
+    _sources.pop(key, None)
 
 
 @functools.cache

@@ -115,7 +115,7 @@ def main() -> int:
     parser = argparse.ArgumentParser("python -m benchmarks.soak", description=__doc__)
     parser.add_argument("--clients", type=int, default=64)
     parser.add_argument("--seconds", type=float, default=600)
-    parser.add_argument("--memory", type=int, default=2 * 10**9, help="the server's budget")
+    parser.add_argument("--memory", type=int, default=10**9, help="the server's budget")
     options = parser.parse_args()
     os.environ.update(ARGAND_MAX_MEMORY=str(options.memory), ARGAND_LOG_LEVEL="warning")
     with serving("cpu") as url:

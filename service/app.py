@@ -7,6 +7,7 @@ from fastapi import Request, Response
 from fastapi_offline import FastAPIOffline
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.exceptions import HTTPException
+from starlette.routing import Match
 
 from argand.engine.errors import ArgandError, BusyError
 from argand.service import models
@@ -102,8 +103,13 @@ async def _no_route(request: Request, problem: Exception) -> Response:
         f"{request.method} {request.scope['path']!r:.100}: {problem.detail}; see /docs"
     )
     error.code, error.status = "no_route", problem.status_code
-    headers = {name.encode(): text.encode() for name, text in (problem.headers or {}).items()}
-    return error_reply(error, request.state.headers, headers)
+    if error.status != 405:
+        return error_reply(error, request.state.headers)
+    routes = [
+        route for route in request.app.routes if route.matches(request.scope)[0] != Match.NONE
+    ]
+    allowed = sorted({method for route in routes for method in getattr(route, "methods", ["GET"])})
+    return error_reply(error, request.state.headers, {b"allow": ", ".join(allowed).encode()})
 
 
 async def _leave_to_gateway(request: Request, problem: Exception) -> Response:

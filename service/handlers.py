@@ -39,7 +39,7 @@ class Handlers:
         for handle in request.free:
             self.store.discard(job.owner, handle)
         wanted = list(dict.fromkeys(request.outputs + request.keep))
-        if not wanted and (request.inputs or request.nodes or not request.free):
+        if not wanted and (request.inputs or request.nodes or not document):
             raise GraphError("outputs: name at least one id to send back, or one in keep")
         inputs = {name: self._input(job, name, given) for name, given in request.inputs.items()}
         results = self._compute(job, request, inputs, wanted) if wanted else {}

@@ -31,7 +31,8 @@ class Job:
         self.undo: list[Callable[[], object]] = []  # for a request whose reply is never delivered
 
     def claim(self, nbytes: int, purpose: str) -> None:
-        """Take part of the memory budget until the request ends."""
+        """Take part of the memory budget until the request ends. It is a checkpoint too."""
+        self.checkpoint()
         more = self.claimed + nbytes - self.reserved
         if more > ALLOWANCE:
             HOST.reserve(more, purpose)

@@ -31,7 +31,9 @@ Ids: TypeAlias = Annotated[list[Id], Field(fail_fast=True)]
 Number: TypeAlias = Annotated[Any, WithJsonSchema(_NUMBER)]
 Argument: TypeAlias = Annotated[Any, WithJsonSchema({"anyOf": [{"type": "string"}, _NUMBER]})]
 Values: TypeAlias = Annotated[Any, WithJsonSchema({"type": "array", "items": _NUMBER})]
-Indices: TypeAlias = Annotated[Any, WithJsonSchema({"type": "array", "items": {"type": "integer"}})]
+Indices: TypeAlias = Annotated[
+    Any, WithJsonSchema({"type": ["array", "null"], "items": {"type": "integer"}})
+]
 KnownPatterns: TypeAlias = Annotated[
     Ids | None,
     Field(description="Asks for patterns to be named, and lists those whose indices to leave out."),

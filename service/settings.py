@@ -107,6 +107,12 @@ class Settings(BaseSettings):
             )
         return self
 
+    @model_validator(mode="after")
+    def _check_tls(self) -> Self:
+        if self.ssl_keyfile and not self.ssl_certfile:
+            raise ValueError("ssl_keyfile needs ssl_certfile")
+        return self
+
     @property
     def keys(self) -> list[str]:
         listed = self.api_key.get_secret_value() if self.api_key else ""

@@ -35,7 +35,7 @@ def test_loss_and_gradients(client, format, size):
 
 def test_results_keep_the_arrangement_of_tensors(client):
     x = ag.tensor(2.0)
-    assert client.run(x) == 2
+    assert client.run(x) == 2 and client.run() == ()
     assert client.run(x, [-x, {"square": x * x}]) == (2, (-2, {"square": 4}))
     with pytest.raises(ag.GraphError, match="only tensors"):
         client.run(x, 3.0)

@@ -148,6 +148,14 @@ def test_a_body_of_unknown_length(http):
     assert reply["outputs"]["x"]["values"] == x["values"]
 
 
+def test_long_lists(http):
+    numbers = [[at / 7, -at] for at in range(40_000)]
+    request = echo(listed(numbers, "complex128"))
+    assert http.post("/v1/run", json=request).json()["outputs"]["x"]["values"] == numbers
+    numbers[33_333] = "x"
+    assert "values[33333]" in failure(http.post("/v1/run", json=request), 422)["message"]
+
+
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_json_as_windows_saves_it(http, encoding):
     text = json.dumps(EXAMPLE, indent=1).replace("\n", "\r\n").encode(encoding)
@@ -256,3 +264,4 @@ def test_unknown_routes(http):
     response = http.get("/v1/run")
     failure(response, 405)
     assert response.headers["allow"] == "POST"
+    assert {"GET", "DELETE"} <= set(http.put("/v1/tensors/x").headers["allow"].split(", "))

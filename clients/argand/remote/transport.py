@@ -23,6 +23,8 @@ from argand.wire.tensors import read_spec, read_tensor, write_tensor
 Document: TypeAlias = dict[str, Any]
 Known: TypeAlias = dict[str, tuple[Pattern, Format]]
 
+_IDENTITY = Graph(1, (), (0,))
+
 
 class RemoteTransport:
     """A resident tensor is a handle."""
@@ -47,14 +49,13 @@ class RemoteTransport:
         return values
 
     def keep(self, graph: Graph, inputs: Sequence[Value | str]) -> list[tuple[Spec, str]]:
-        if len(set(graph.outputs)) < len(
-            graph.outputs
-        ):  # each needs a handle, so an id, of its own
-            singles = [graph._replace(outputs=(number,)) for number in graph.outputs]
-            return [kept for single in singles for kept in self.keep(single, inputs)]
         reply, _ = self._send_graph(graph, inputs, "keep")
+        handles = {name: self._reaper.own(held) for name, held in reply.get("handles", {}).items()}
+        unused = dict(handles)
         return [
-            (read_spec(reply["kept"][name]), self._reaper.own(reply["handles"][name]))
+            (read_spec(reply["kept"][name]), unused.pop(name))
+            if name in unused
+            else self.keep(_IDENTITY, [handles[name]])[0]  # asked for twice, so freed twice
             for name in map(str, graph.outputs)
         ]
 

@@ -1,6 +1,5 @@
 """Array fields, as bins or as lists of numbers, to NumPy arrays."""
 
-import re
 from typing import Any, Literal, TypeAlias
 
 import msgspec
@@ -9,11 +8,10 @@ import numpy as np
 from argand.engine.device import HOST
 from argand.engine.dtypes import COMPLEX128, FLOAT64, DType, HostArray, is_inexact
 from argand.engine.errors import TensorError
-from argand.wire.encoding import Claim
+from argand.wire.encoding import LIST_BLOCK, Claim
 
 Real: TypeAlias = float | Literal["nan", "inf", "-inf"]
 NON_FINITE = ("nan", "inf", "-inf")
-LIST_SCRATCH = 128  # bytes for each item on its way from a list to an array
 
 _BINS = (bytes, memoryview)
 _UINT8 = np.dtype(np.uint8)
@@ -32,17 +30,17 @@ def read_array(field: Any, dtype: DType, name: str, claim: Claim) -> HostArray:
     if not isinstance(field, list):
         given = "is missing" if field is None else f"is a {type(field).__name__}"
         raise TensorError(f"{name} {given}, but must be a flat list, or in msgpack a bin")
-    claim(LIST_SCRATCH * len(field), f"reading {name}")
-    if not is_inexact(dtype):
-        return _integers(field, dtype, name)
-    if dtype.kind == "c":
-        items = _checked(field, list[tuple[Real, Real] | Real], name, "a number or [re, im]")
-        pairs = [item if type(item) is tuple else (item, 0.0) for item in items]
-        array = np.array(pairs, FLOAT64).reshape(-1).view(COMPLEX128)
-    else:
-        array = np.array(_checked(field, list[Real], name, f"a number, for {dtype}"), FLOAT64)
+    claim(dtype.itemsize * len(field), f"reading {name}")
+    array = np.empty(len(field), dtype)
+    read = _complex if dtype.kind == "c" else _reals if is_inexact(dtype) else _integers
     with np.errstate(over="ignore"):
-        return array.astype(dtype, copy=False)
+        for start in range(0, len(field), LIST_BLOCK):
+            block = slice(start, start + LIST_BLOCK)
+            try:
+                array[block] = read(field[block], dtype)
+            except _BadItem as bad:
+                raise TensorError(f"{name}[{start + bad.at}] {bad.problem}") from None
+    return array
 
 
 def _joined(bins: list[bytes | memoryview], name: str, claim: Claim) -> memoryview:
@@ -53,24 +51,43 @@ def _joined(bins: list[bytes | memoryview], name: str, claim: Claim) -> memoryvi
     return memoryview(joined)
 
 
-def _integers(field: list[Any], dtype: DType, name: str) -> HostArray:
+class _BadItem(Exception):
+    def __init__(self, at: int, problem: str) -> None:
+        self.at, self.problem = at, problem
+
+
+def _complex(block: list[Any], dtype: DType) -> HostArray:
+    items = _checked(block, list[tuple[Real, Real] | Real], "a number or [re, im]")
+    parts = [part for item in items for part in (item if type(item) is tuple else (item, 0.0))]
+    return np.array(parts, FLOAT64).view(COMPLEX128)
+
+
+def _reals(block: list[Any], dtype: DType) -> HostArray:
+    return np.array(_checked(block, list[Real], f"a number, for {dtype}"), FLOAT64)
+
+
+def _integers(block: list[Any], dtype: DType) -> HostArray:
     if dtype.kind == "b":
         low, high = 0, 1
-        items = _checked(field, list[bool | int], name, "true or false")
+        items = _checked(block, list[bool | int], "true or false")
     else:
         low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
-        items = _checked(field, list[int], name, "an integer")
-    if items and (min(items) < low or max(items) > high):
+        items = _checked(block, list[int], "an integer")
+    if min(items) < low or max(items) > high:
         at = next(at for at, item in enumerate(items) if not low <= item <= high)
-        raise TensorError(f"{name}[{at}] is {str(items[at])[:40]}, which {dtype} can't hold")
+        raise _BadItem(at, f"is {str(items[at])[:40]}, which {dtype} can't hold")
     return np.array(items, dtype)
 
 
-def _checked(field: list[Any], kind: Any, name: str, expected: str) -> list[Any]:
-    try:
-        items: list[Any] = msgspec.convert(field, kind)
-    except (msgspec.ValidationError, UnicodeError) as error:
-        place = re.search(r"at `\$(\[\d+\])[\[\]\d]*`$", str(error))
-        item = name + place[1] if place else f"each item of {name}"
-        raise TensorError(f"{item} must be {expected}; array fields are flat") from None
-    return items
+def _checked(block: list[Any], kind: Any, expected: str) -> list[Any]:
+    def convert(items: list[Any]) -> list[Any] | None:
+        try:
+            converted: list[Any] = msgspec.convert(items, kind)
+        except (msgspec.ValidationError, UnicodeError):
+            return None
+        return converted
+
+    if (checked := convert(block)) is None:
+        at = next(at for at, item in enumerate(block) if convert([item]) is None)
+        raise _BadItem(at, f"must be {expected}; array fields are flat")
+    return checked

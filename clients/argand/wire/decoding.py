@@ -12,6 +12,7 @@ from argand.wire.encoding import JSON, Claim
 
 MAX_NESTING = 16
 SMALL_BODY = 1 << 14  # decoded in one call, copies and all
+LONG_JSON = 1 << 18
 SMALL_FIELD = 1 << 9
 TENSOR_DEPTH = 4  # body, inputs, tensor, and the list of bins of a field past 4 GiB
 
@@ -57,7 +58,10 @@ def _from_json(body: memoryview, claim: Claim, max_text: int) -> Any:
     claim(3 * len(body), "decoding JSON")
     text = bytes(body)
     claim(sum(text.count(mark) * cost for mark, cost in JSON_GROWTH.items()), "decoding JSON")
-    return json.loads(text)
+    if len(text) < LONG_JSON:
+        return json.loads(text)
+    # Other threads get their turn only while Python code runs, which these hooks see to.
+    return json.loads(text, parse_float=lambda s: float(s), parse_int=lambda s: int(s))
 
 
 class _Reader:

@@ -13,7 +13,7 @@ from argand.engine.dtypes import DType, HostArray, is_inexact, real_of
 
 MSGPACK, JSON = "application/msgpack", "application/json"
 MAX_BIN = 2**32 - 1
-JSON_BLOCK = 1 << 14  # numbers spelled in one go, while other threads wait for the interpreter
+LIST_BLOCK = 1 << 14  # numbers converted in one go, while other threads wait for the interpreter
 
 Claim: TypeAlias = Callable[[int, str], None]  # told of each allocation beforehand; may refuse it
 Chunk: TypeAlias = bytes | bytearray | memoryview
@@ -96,8 +96,8 @@ def _bins(flat: Flat, claim: Claim) -> list[Chunk]:
 def _list(flat: Flat, claim: Claim) -> list[Chunk]:
     chunks: list[Chunk] = []
     for part in flat.parts:
-        for start in range(0, part.size, JSON_BLOCK):
-            text = msgspec.json.encode(_numbers(part[start : start + JSON_BLOCK]))
+        for start in range(0, part.size, LIST_BLOCK):
+            text = msgspec.json.encode(_numbers(part[start : start + LIST_BLOCK]))
             claim(len(text), "a JSON reply")
             chunks.append(b"," + text[1:-1] if chunks else text[1:-1])
     return [b"[", *chunks, b"]"]

@@ -7,13 +7,18 @@ PYTHON ?= $(shell for name in python3 python3.13 python3.12 python3.11; do \
 	&& echo $$name && break; done)
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: serve test test-gpu lint format bench bench-gpu dist lock clean
+.PHONY: serve test test-mkl test-gpu lint format bench bench-gpu dist lock clean
 
 serve: $(VENV)/has-argand
 	exec $(BIN)/argand serve $(ARGS)
 
 test: $(VENV)/has-argand $(VENV)/has-group-test
 	$(BIN)/python -m pytest $(ARGS)
+
+# The solvers again, with the mkl extra, in an environment of their own.
+test-mkl:
+	$(MAKE) VENV=$(VENV)-mkl $(VENV)-mkl/has-extra-mkl $(VENV)-mkl/has-group-runner
+	$(VENV)-mkl/bin/python -m pytest tests/solve $(ARGS)
 
 lint: $(VENV)/has-argand $(VENV)/has-group-lint
 	$(BIN)/ruff check
@@ -48,7 +53,7 @@ lock: $(VENV)/has-group-lock
 		--custom-compile-command "make lock" --output-file constraints.txt $(ARGS)
 
 clean:
-	rm -rf $(VENV) build dist clients/*.egg-info
+	rm -rf $(VENV) $(VENV)-mkl build dist clients/*.egg-info
 
 $(VENV)/has-pip:
 	$(or $(PYTHON),$(error Argand needs Python 3.11 or later; name one with PYTHON=...)) -m venv $(VENV)
@@ -57,6 +62,10 @@ $(VENV)/has-pip:
 
 $(VENV)/has-argand: pyproject.toml constraints.txt | $(VENV)/has-pip
 	$(INSTALL) --build-constraint constraints.txt --editable .
+	@touch $@
+
+$(VENV)/has-extra-%: pyproject.toml constraints.txt | $(VENV)/has-pip
+	$(INSTALL) --build-constraint constraints.txt --editable '.[$*]'
 	@touch $@
 
 $(VENV)/has-group-%: pyproject.toml constraints.txt | $(VENV)/has-pip

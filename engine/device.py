@@ -119,6 +119,10 @@ class Host(Device):
         if slabs < 2:
             target[...] = source
             return
+        is_flat = target.flags.c_contiguous and source.flags.c_contiguous
+        if is_flat and (target.shape, target.dtype) == (source.shape, source.dtype):
+            self.shortcuts(MANY_ENTRIES).copy(target, source)
+            return
         axis = next((at for at, n in enumerate(target.shape) if n >= 2 * POOL.size), 0)
         pair, count = (target, np.broadcast_to(source, target.shape)), min(slabs, 4 * POOL.size)
         pending = iter(list(zip(*(np.array_split(x, count, axis) for x in pair), strict=True)))

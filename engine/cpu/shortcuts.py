@@ -1,17 +1,34 @@
-"""Linear-time loops for three steps of planning that the shared code does by sorting.
+"""Quicker ways to the same results, for large host arrays.
 
-They matter on the first call with a large pattern, and give the same results.
+Three are steps of planning, done in linear time where the shared code sorts. They matter on the
+first call with a pattern.
 """
 
 import numpy as np
 import scipy.sparse
 
-from argand.engine.cpu.assembler import I64, Code, Pointer, Register, Variable, type_of
-from argand.engine.cpu.launch import by_rows, compiled
+from argand.engine.cpu.assembler import I8, I64, Code, Pointer, Register, Variable, type_of
+from argand.engine.cpu.launch import TASK_BYTES, Launcher, by_rows, compiled
 from argand.engine.cpu.sparse_code import rows_of_tasks
+from argand.engine.cpu.streaming import stream_bytes
 from argand.engine.device import HOST
 from argand.engine.dtypes import INT64, DType, HostArray, index_dtype_for
 from argand.engine.index import ABSENT, Index, Rows
+
+
+def copy(target: HostArray, source: HostArray) -> None:
+    """Between contiguous arrays of one type and size."""
+    nbytes = target.nbytes
+    Launcher(compiled(_copy_code), -(-nbytes // TASK_BYTES), nbytes, nbytes)(target, source)
+
+
+def _copy_code() -> Code:
+    code = Code()
+    nbytes, target, source = code.integer(), code.array(I8), code.array(I8)
+    with code.tasks() as task:
+        start = task * TASK_BYTES
+        stream_bytes(target.at(start), source.at(start), (nbytes - start).at_most(TASK_BYTES))
+    return code
 
 
 def bucket(positions: HostArray, bound: int) -> tuple[HostArray, HostArray]:

@@ -55,5 +55,6 @@ def stream_bytes(target: Pointer, source: Pointer, nbytes: Register) -> None:
     end = head + ((nbytes - head) & -LINE)
     copy_bytes(target, source, head)
     with nbytes.code.loop(head, end, LINE) as at:
+        prefetch(source.at(at))
         stream(target.at(at), Pointer(source.at(at).address, I64).load(LINE // 8), LINE)
     copy_bytes(target.at(end), source.at(end), nbytes - end)

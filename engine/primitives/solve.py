@@ -45,7 +45,7 @@ class Factor(Primitive):
     returns = interruptible = True
 
     def prepare(self, backend: Backend, node: Node) -> Callable[..., Lease]:
-        from argand.engine.solvers import direct, iterative, reuse, system
+        from argand.engine.solvers import aside, direct, iterative, matching, reuse, system
 
         device, order = backend.device, self.system.order
         dtype, keep = np.promote_types(node.args[0].dtype, FLOAT64), 2 * len(self.peers)
@@ -57,9 +57,11 @@ class Factor(Primitive):
 
         def build(values: Array, checkpoint: "Checkpoint") -> "Solver":
             matrix = system.Matrix(backend, self.system, values)
-            if iteration:
-                return iterative.Iterative(matrix, iteration)
-            return direct.Direct(matrix, checkpoint)
+            with aside.watching(checkpoint):
+                matching.check_pattern(self.system)
+                if iteration:
+                    return iterative.Iterative(matrix, iteration)
+                return direct.Direct(matrix, checkpoint)
 
         def launch(given: Array, checkpoint: "Checkpoint") -> Lease:
             if self.is_input:

@@ -8,7 +8,7 @@ import numpy as np
 from argand.engine.device import Device, plan
 from argand.engine.dtypes import Array
 from argand.engine.errors import SolveError
-from argand.engine.solvers import host
+from argand.engine.solvers import aside, host
 from argand.engine.solvers.system import Checkpoint, Factors, Matrix
 
 EPSILON, TINY = 2.0**-52, 2.0**-960
@@ -44,7 +44,7 @@ class Direct:
             x, error = _refined(self.matrix, factors, b, adjoint, checkpoint)
             if error <= BACKWARD_ERROR:
                 return x
-            with self._lock:
+            with self._lock, aside.watching(checkpoint):
                 if self._factors is factors:
                     self._factors = self._next_factors(checkpoint) or factors
             if self._factors is not factors:

@@ -2,7 +2,6 @@
 
 import ctypes
 import functools
-import re
 import threading
 import weakref
 from collections.abc import Sequence
@@ -26,7 +25,7 @@ def library() -> ctypes.CDLL | None:
     """MKL, if it is installed and loads."""
     try:
         files = metadata.files("mkl") or []
-        path = next(f.locate() for f in files if re.match(r"(lib)?mkl_rt.*\.(so|dll)", f.name))
+        path = next(f.locate() for f in files if f.name.startswith("libmkl_rt.so"))
         mkl = ctypes.CDLL(str(path))
     except (metadata.PackageNotFoundError, StopIteration, OSError):
         return None

@@ -1,5 +1,7 @@
 """Orders of elimination that keep the factors small, and their size, known before they are made."""
 
+import importlib.util
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -9,9 +11,15 @@ from scipy.sparse.linalg import spilu
 
 from argand.engine.device import Device, plan
 from argand.engine.dtypes import INT32, HostArray
+from argand.engine.errors import LimitError
+from argand.engine.solvers import aside
+from argand.engine.solvers.fill import cholesky_size, inverted
+from argand.engine.solvers.matching import matching
 from argand.engine.solvers.system import System
 
 ANALYSIS_BYTES = 160  # scratch for each entry
+NARROW_BAND = 600
+MOST_ENTRIES = 2**31 // 30  # SuperLU counts in int32, and starts with room for 30 times as many
 
 
 class Ordering(NamedTuple):
@@ -21,45 +29,82 @@ class Ordering(NamedTuple):
 
 @plan
 def for_diagonal_pivots(device: Device, system: System) -> Ordering:
-    """Minimum degree on A + Aᵀ, for rows and columns alike."""
-    device.require(ANALYSIS_BYTES * system.nnz, "ordering the matrix")
-    block, repeats = system.repeated_block()
-    n = block.shape[0]
-    if not sparse.triu(block, 1).nnz or not sparse.tril(block, -1).nnz:
-        return _repeated(np.arange(n), block.nnz + n, repeats)
-    graph = block + block.T
-    # Minimum degree takes quadratic time over a full row, which belongs last anyway.
-    is_hub = np.diff(graph.indptr) > max(16, 10 * n**0.5)
-    order = np.flatnonzero(~is_hub)
-    if order.size:
-        rest = graph[order][:, order] if is_hub.any() else graph
-        order = order[_superlu_order(rest, "MMD_AT_PLUS_A")]
-    order = np.concatenate([order, np.flatnonzero(is_hub)])
-    edges, place = graph.tocoo(), inverted(order)
-    return _repeated(order, 2 * _cholesky_size(place[edges.row], place[edges.col], n), repeats)
+    """From the pattern of A + Aᵀ, for rows and columns alike."""
+    return _analyse(device, system, _order_symmetrically)
 
 
 @plan
 def for_any_pivots(device: Device, system: System) -> Ordering:
     """COLAMD. Whichever rows become pivots, the factors fit within those of AᵀA."""
-    device.require(ANALYSIS_BYTES * system.nnz, "ordering the matrix")
+    return _analyse(device, system, _order_columns)
+
+
+def _analyse(device: Device, system: System, choose: Callable[[csr_array], Ordering]) -> Ordering:
     block, repeats = system.repeated_block()
-    order = _superlu_order(block[csgraph.maximum_bipartite_matching(block, "row")], "COLAMD")
-    cols = inverted(order)[block.indices]
-    # A row makes a clique of AᵀA, which fills in just as a star from its first column does.
-    firsts = np.repeat(np.minimum.reduceat(cols, block.indptr[:-1]), np.diff(block.indptr))
-    return _repeated(order, 2 * _cholesky_size(cols, firsts, order.size), repeats)
-
-
-def inverted(order: HostArray) -> HostArray:
-    place = np.empty(order.size, INT32)
-    place[order] = np.arange(order.size)
-    return place
-
-
-def _repeated(order: HostArray, fill: int, repeats: int) -> Ordering:
+    if block.nnz > MOST_ENTRIES:
+        raise LimitError(
+            f"SuperLU takes up to {MOST_ENTRIES:,} entries, not {block.nnz:,}; use an iterative"
+            " method, or install argand[mkl]"
+        )
+    with device.reserving(ANALYSIS_BYTES * block.nnz, "ordering the matrix"):
+        given = _as_given(block) if choose is _order_symmetrically else None
+        order, fill = given or aside.run(choose, block)
     starts = np.arange(repeats)[:, None] * order.size
     return Ordering((starts + order).ravel(), fill * repeats)
+
+
+def _as_given(pattern: csr_array) -> Ordering | None:
+    """The given order, if the matrix is triangular or has a band that it nearly fills."""
+    n, starts = pattern.shape[0], pattern.indptr
+    below = int((np.arange(n) - pattern.indices[starts[:-1]]).max(initial=0))
+    above = int((pattern.indices[starts[1:] - 1] - np.arange(n)).max(initial=0))
+    fill = n * (below + above + 2) if below and above else pattern.nnz + n
+    return Ordering(np.arange(n), fill) if fill <= 2 * pattern.nnz else None
+
+
+def _order_symmetrically(pattern: csr_array) -> Ordering:
+    n, graph = pattern.shape[0], pattern + pattern.T
+    # Minimum degree takes quadratic time over a full row, which belongs last anyway.
+    is_hub = np.diff(graph.indptr) > max(16, 10 * n**0.5)
+    order = np.flatnonzero(~is_hub)
+    if order.size:
+        order = order[_order_graph(graph[order][:, order] if is_hub.any() else graph)]
+    order = np.concatenate([order, np.flatnonzero(is_hub)])
+    edges, place = graph.tocoo(), inverted(order)
+    return Ordering(order, 2 * cholesky_size(place[edges.row], place[edges.col], n))
+
+
+def _order_columns(pattern: csr_array) -> Ordering:
+    order = _superlu_order(pattern[matching(pattern)], "COLAMD")
+    cols, starts = inverted(order)[pattern.indices], pattern.indptr
+    # A row makes a clique of AᵀA, which fills in just as a star from its first column does.
+    firsts = np.repeat(np.minimum.reduceat(cols, starts[:-1]), np.diff(starts))
+    return Ordering(order, 2 * cholesky_size(cols, firsts, order.size))
+
+
+def _order_graph(graph: csr_array) -> HostArray:
+    """Minimum degree is quickest on a plane mesh, but can take hours where fronts are wide."""
+    edges = sparse.tril(graph, -1, "coo")
+    place = inverted(csgraph.reverse_cuthill_mckee(graph, symmetric_mode=True))
+    band = int(abs(place[edges.row] - place[edges.col]).max(initial=0))
+    if band <= NARROW_BAND:
+        return _superlu_order(graph, "MMD_AT_PLUS_A")
+    if importlib.util.find_spec("pymetis"):
+        return _nested_dissection((edges + edges.T).tocsr())
+    # COLAMD approximates minimum degree for MᵀM, which is the graph if M has a row for each edge.
+    n, ends = graph.shape[0], np.concatenate([edges.row, edges.col])
+    size = n + edges.nnz
+    rows = np.tile(np.arange(n, size, dtype=INT32), 2)
+    order = _superlu_order(csr_array((np.ones(ends.size), (rows, ends)), (size, size)), "COLAMD")
+    nodes: HostArray = order[order < n]
+    return nodes
+
+
+def _nested_dissection(graph: csr_array) -> HostArray:
+    import pymetis
+
+    arrays = (array.astype(np.int64) for array in (graph.indptr, graph.indices))
+    return np.array(pymetis.nested_dissection(pymetis.CSRAdjacency(*arrays))[0])
 
 
 def _superlu_order(pattern: csr_array, name: str) -> HostArray:
@@ -68,61 +113,3 @@ def _superlu_order(pattern: csr_array, name: str) -> HostArray:
     stand_in = (pattern.astype(np.float32) * 1e-9 + sparse.eye_array(n, dtype=np.float32)).tocsc()
     options = {"SymmetricMode": name != "COLAMD", "Equil": False, "RowPerm": "NOROWPERM"}
     return inverted(spilu(stand_in, 1.0, 2, "basic", name, 0.0, 1, 1, options).perm_c)
-
-
-def _cholesky_size(rows: HostArray, cols: HostArray, n: int) -> int:
-    """The entries in the Cholesky factor of a pattern, of which those below the diagonal count.
-
-    Row i of the factor is the union of the paths from its entries up to i in the elimination tree.
-    Taken in preorder, each path adds the nodes below where it meets the one before.
-    """
-    below = rows > cols
-    rows, cols = rows[below], cols[below]
-    if not rows.size:
-        return n
-    parents = _elimination_tree(rows, cols, n)
-    tree = csr_array((np.ones(n), (parents, np.arange(n, dtype=INT32))), (n + 1, n + 1))
-    depths = csgraph.dijkstra(tree, indices=n, unweighted=True).astype(INT32)
-    preorder = _preorder(parents)
-    depths, place = depths[preorder], inverted(preorder)
-    keys = np.concatenate([place[rows], place]).astype(np.int64) * (n + 1)
-    keys += np.concatenate([place[cols], place])
-    row, node = np.divmod(np.sort(keys), n + 1)
-    new = (row[1:] == row[:-1]) & (node[1:] != node[:-1])
-    before, node = node[:-1][new], node[1:][new]
-    return n + int((depths[node] - _range_minima(depths, before + 1, node) + 1).sum(dtype=np.int64))
-
-
-def _elimination_tree(rows: HostArray, cols: HostArray, n: int) -> HostArray:
-    """Each node's parent, or n. A spanning forest that prefers early rows has the same tree."""
-    graph = csr_array((np.ones(rows.size), (rows, cols)), (n, n))
-    graph.data = np.repeat(np.arange(n, dtype=float), np.diff(graph.indptr))
-    forest = csgraph.minimum_spanning_tree(graph, overwrite=True).tocoo()
-    parents, tops = [n] * n, list(range(n))
-    for row, node in zip(forest.row.tolist(), forest.col.tolist(), strict=True):
-        while (top := tops[node]) != node:
-            tops[node], node = row, top
-        parents[node] = tops[node] = row
-    return np.array(parents, INT32)
-
-
-def _preorder(parents: HostArray) -> HostArray:
-    """Of a tree in which every parent comes after its children."""
-    n, above = parents.size, parents.tolist()
-    sizes, places = [1] * (n + 1), [0] * (n + 1)
-    for node, parent in enumerate(above):
-        places[node] = sizes[parent]
-        sizes[parent] += sizes[node]
-    for node in reversed(range(n)):
-        places[node] += places[above[node]]
-    return inverted(np.array(places))
-
-
-def _range_minima(values: HostArray, first: HostArray, last: HostArray) -> HostArray:
-    """The least of values[first : last + 1] for each pair, from minima over windows that double."""
-    minima, levels = np.empty(first.size, values.dtype), np.frexp(last - first + 1)[1] - 1
-    for level in range(int(levels.max()) + 1):
-        at, width = np.flatnonzero(levels == level), 1 << level
-        minima[at] = np.minimum(values[first[at]], values[last[at] - (width - 1)])
-        values = np.minimum(values[:-width], values[width:])
-    return minima

@@ -13,14 +13,14 @@ from argand.engine.device import HOST, Device, plan
 from argand.engine.dtypes import HostArray
 from argand.engine.errors import LimitError
 from argand.engine.solvers import ordering
+from argand.engine.solvers.fill import inverted
 from argand.engine.solvers.ledger import Kept
 from argand.engine.solvers.system import Factors, Matrix, System
 
 RELAX, PANEL = 1, 4
 ROW_BYTES = 400  # its work arrays
 ILU_DROP, ILU_FILL = 1e-3, 10
-# It counts in int32, and starts with room for 30 times the matrix's entries.
-MOST_ENTRIES, MOST_FILL, MOST_ROWS = 2**31 // 30, 2**31 * 2 // 3, 2**31 // 256
+MOST_FILL, MOST_ROWS = 2**31 * 2 // 3, 2**31 // 256  # it counts entries and bytes in int32
 
 
 class _Layout(NamedTuple):
@@ -55,12 +55,18 @@ def factor(matrix: Matrix, values: HostArray, pivot: bool) -> Factors | None:
 
 
 def factor_incompletely(matrix: Matrix, values: HostArray) -> Factors | None:
+    largest = np.zeros(matrix.system.size)
+    np.maximum.at(largest, matrix.system.cols.on(HOST), abs(values))
+    if largest.min() < 1e-290:  # it mends a zero pivot with a share of this, and exits if that is 0
+        return None
     run = functools.partial(
         spilu,
         drop_tol=ILU_DROP,
         fill_factor=ILU_FILL,
         permc_spec="NATURAL",
         diag_pivot_thresh=0.01,
+        relax=RELAX,
+        panel_size=PANEL,
     )
     layout = _layout(HOST, matrix.system, False)
     return _within_budget(layout._replace(fill=ILU_FILL * values.size), values, run)
@@ -70,7 +76,7 @@ def _within_budget(layout: _Layout, values: HostArray, run: Callable[[Any], Any]
     size, nnz, fill = layout.order.size, values.size, layout.fill
     nbytes = (fill + nnz) * (values.itemsize + 4) + ROW_BYTES * size
     with HOST.reserving(nbytes, f"factoring the matrix into up to {fill:,} entries"):
-        if nnz > MOST_ENTRIES or fill > MOST_FILL or size > MOST_ROWS:
+        if nnz > ordering.MOST_ENTRIES or fill > MOST_FILL or size > MOST_ROWS:
             raise LimitError(
                 f"SuperLU can't factor {size:,} rows with {nnz:,} entries into up to {fill:,};"
                 " use an iterative method, or install argand[mkl]"
@@ -85,7 +91,7 @@ def _within_budget(layout: _Layout, values: HostArray, run: Callable[[Any], Any]
 def _layout(device: Device, system: System, pivot: bool) -> _Layout:
     choose = ordering.for_any_pivots if pivot else ordering.for_diagonal_pivots
     order, fill = choose(device, system)
-    place = ordering.inverted(order)
+    place = inverted(order)
     where = place[system.rows.on(device)], place[system.cols.on(device)]
     moved = csc_array((np.arange(system.nnz), where), (system.size, system.size))
     held = moved.data, moved.indices, moved.indptr

@@ -6,7 +6,6 @@ from typing import Protocol, TypeAlias
 
 import numpy as np
 from scipy.sparse import csr_array
-from scipy.sparse.csgraph import maximum_bipartite_matching
 
 from argand.engine import plans
 from argand.engine.backend import Backend, Launch
@@ -49,11 +48,6 @@ class System:
         # Where the stored entries of the diagonal are, among the sorted values.
         self.diagonal: HostArray = np.flatnonzero(self.rows.on(HOST) == self.cols.on(HOST))
         self.parts = (self.order, self.rows, self.cols, self.offsets, self.diagonal)
-        if self.diagonal.size < self.size and (unmatched := self.matching() < 0).any():
-            raise SolveError(
-                f"{self.name(int(unmatched.argmax()) // self.side)} is singular, whatever its"
-                f" values: its pattern has no pivot for {int(unmatched.sum()):,} of the columns"
-            )
 
     def name(self, member: int) -> str:
         return f"matrix {member} of the batch" if self.batch > 1 else "the matrix"
@@ -62,11 +56,6 @@ class System:
         """The pattern as SciPy holds it."""
         cols, offsets = (x.on(HOST).astype(INT32, copy=False) for x in (self.cols, self.offsets))
         return csr_array((np.ones(self.nnz, np.int8), cols, offsets), (self.size, self.size))
-
-    def matching(self) -> HostArray:
-        """For each column a row of its own with an entry there, or -1."""
-        rows: HostArray = maximum_bipartite_matching(self.structure(), "row")
-        return rows
 
     def repeated_block(self) -> tuple[csr_array, int]:
         """The first member's pattern and `batch` if all have the same, else the whole and 1."""

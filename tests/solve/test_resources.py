@@ -1,6 +1,7 @@
 """What is kept between solves, and what is given back."""
 
 import gc
+import importlib.util
 import itertools
 from concurrent.futures import ThreadPoolExecutor
 
@@ -14,7 +15,7 @@ from argand.engine.device import HOST
 from argand.engine.engine import Engine
 from argand.engine.graph import flatten
 from argand.engine.interop import to_value
-from argand.engine.solvers import direct, mkl, ordering, superlu
+from argand.engine.solvers import aside, direct, mkl, ordering, superlu
 from argand.engine.solvers.system import System
 
 from .problems import assert_close, mesh, normal, of_kind, with_gradients
@@ -159,3 +160,33 @@ def test_an_iteration_stops_at_the_checkpoint_and_gives_back_its_memory():
         Engine("cpu").run(graph, [x.source for x in tensors[: graph.inputs]], checkpoint)
     assert next(calls) == 51
     assert HOST.reserved == reserved
+
+
+@pytest.mark.parametrize("has_metis", [True, False])
+def test_an_unstructured_pattern_is_ordered_well(monkeypatch, has_metis):
+    if not has_metis:
+        monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
+    monkeypatch.setattr(ordering, "NARROW_BAND", 0)
+    shuffle = np.random.default_rng(0).permutation(900)
+    system = System(HOST, to_value(mesh(30)[shuffle][:, shuffle]).pattern)
+    order, fill = ordering.for_diagonal_pivots(HOST, system)
+    assert sorted(order) == list(range(900))
+    assert fill < 27_000  # half of the mesh's band
+
+
+def test_a_large_pattern_is_analysed_in_a_child_that_the_checkpoint_ends(cpu, monkeypatch):
+    monkeypatch.setattr(aside, "MOST_IN_PROCESS", 0)
+    A, children = mesh(13)[::-1], psutil.Process().children()
+
+    def checkpoint():
+        raise ag.DeadlineError("stop")
+
+    with pytest.raises(ag.DeadlineError), aside.watching(checkpoint):
+        ordering.for_any_pivots(HOST, System(HOST, to_value(A).pattern))
+    assert psutil.Process().children() == children
+    assert_close(A @ cpu.run(ag.solve(A, normal(169))), normal(169))
+
+
+def test_shuffled_rows_are_matched_with_columns_in_good_time(cpu):
+    A = mesh(150, 1.0)[np.random.default_rng(0).permutation(22_500)]
+    assert_close(A @ cpu.run(ag.solve(A, normal(22_500))), normal(22_500))

@@ -6,6 +6,7 @@ import contextlib
 import secrets
 import sys
 import threading
+import time
 import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -19,15 +20,15 @@ from argand.engine.errors import ArgandError, BudgetError, DeviceError, WorkerLo
 from argand.engine.graph import Graph
 from argand.engine.pattern import Pattern
 from argand.engine.value import Value
-from argand.service.cluster.copies import Copies
+from argand.service.cluster.copies import Copies, place
 from argand.service.cluster.local import local_cluster, route_logs
 from argand.service.cluster.members import POLL_SECONDS, Cluster, Members
 from argand.service.cluster.parcels import Parcel, pack
-from argand.service.cluster.worker import SLOT, STARTS, Missing, Outcome, Results, Run, perform
+from argand.service.cluster.worker import JOURNAL, SLOT, Missing, Outcome, Results, Run, perform
 from argand.service.settings import Settings
 
 SMALL_BYTES = 1 << 12  # less than this goes with each task, which is quicker than a transfer
-MAX_KILLS = 2  # announced starts of one run that may end with the worker's death
+MAX_KILLS = 2  # deaths under a run, after its first loss, at which it is given up
 MAX_LOSSES = 20  # of any kind, such as a worker that dies while it receives the inputs
 RUNS_PER_WORKER = 3  # one at work, one coming and one going
 CHECK_SECONDS = 0.05
@@ -147,67 +148,66 @@ class ClusterExecutor:
         numbers = {pattern: at for at, pattern in enumerate(patterns)}
         given = [(source(x), numbers[x.pattern] if x.pattern else None) for x in inputs]
         run = Run(secrets.token_hex(12), graph, [source(pattern) for pattern in patterns], given)
-        lack, losses, made_room = Missing("", []), 0, False
+        anchor, losses, made_room = None, 0, False
         while True:
             while not self._members.admitted:  # `run` decides how long to wait
                 await asyncio.sleep(CHECK_SECONDS)
-            client = self._members.client
-            outcome = await self._attempt(client, run, lack, originals)
-            if isinstance(outcome, Results):
-                return outcome
-            if isinstance(outcome, Missing):
-                lack = outcome
-                continue
-            if outcome is None:
-                for name in lack.names:
-                    self._copies.forget(originals[name], lack.worker)
+            client, asked = self._members.client, time.perf_counter()
+            try:
+                outcome = await _attempt(client, run, anchor)
+                if isinstance(outcome, Results):
+                    return outcome
+                if isinstance(outcome, Missing):
+                    needed = [originals[name] for name in outcome.names]
+                    anchor = await self._supply(client, outcome.worker, needed, asked)
+                    continue
+                error, worker = outcome.error, outcome.worker
+                if not isinstance(error, BudgetError):
+                    break
+                if made_room or not await self._copies.make_room(client, worker, originals):
+                    error = _final(error)
+                    break
+                anchor, made_room = await self._supply(client, worker, [], asked), True
+            except (OSError, ClosedClientError):  # a worker or the scheduler was lost
                 await _check_losses(client, run, losses := losses + 1)
-                run, lack = replace(run, announce=True), Missing("", [])
+                run, anchor = replace(run, announce=True), None
                 await asyncio.sleep(POLL_SECONDS)
-                continue
-            error = outcome.error
-            if not isinstance(error, BudgetError):
-                raise error
-            if made_room or not await self._copies.make_room(client, outcome.worker, originals):
-                raise _final(error)
-            made_room = True
+        raise error
 
-    async def _attempt(
-        self, client: Client, run: Run, lack: Missing, originals: dict[str, Value | Pattern]
-    ) -> Outcome | None:
-        """None if a worker or the scheduler was lost. What is delivered draws the task to it."""
-        key = f"argand-{secrets.token_hex(12)}"
-        try:
-            deliveries = (
-                self._copies.deliver(client, originals[n], lack.worker) for n in lack.names
-            )
-            delivered = dict(zip(lack.names, await asyncio.gather(*deliveries), strict=True))
-            task = client.submit(perform, run, key, delivered, key=key, resources={SLOT: 1})
-        except (OSError, ClosedClientError, FutureCancelledError):
-            return None
-        try:
-            return await asyncio.shield(
-                _outcome(task)
-            )  # Dask fetches several runs' results at once
-        finally:
-            task.release()
+    async def _supply(
+        self, client: Client, worker: str, needed: list[Value | Pattern], asked: float
+    ) -> Future:
+        """Deliver copies. A task that takes the result goes to that worker, unless it is busy."""
+        anchor = place(client, None, worker, f"argand_anchor-{secrets.token_hex(12)}")
+        deliveries = [self._copies.deliver(client, thing, worker, asked) for thing in needed]
+        return (await asyncio.shield(asyncio.gather(anchor, *deliveries)))[0]
 
 
-async def _outcome(task: Future) -> Outcome | None:
+async def _attempt(client: Client, run: Run, anchor: Future | None) -> Outcome:
+    key = f"argand-{secrets.token_hex(12)}"
+    task = client.submit(perform, run, key, anchor, key=key, resources={SLOT: 1})
+    try:
+        return await asyncio.shield(_outcome(task))  # Dask fetches several runs' results at once
+    finally:
+        task.release()
+
+
+async def _outcome(task: Future) -> Outcome:
     try:
         outcome: Outcome = await task
-    except (KilledWorker, FutureCancelledError, OSError):
-        return None
+    except (KilledWorker, FutureCancelledError):
+        raise ConnectionError("the task was lost") from None
     return outcome
 
 
 async def _check_losses(client: Client, run: Run, losses: int) -> None:
-    """Dask blames a death on the runs that waited for the worker too, so count the real starts."""
-    starts = 0
+    """Dask blames a death on all of a worker's runs, so count only those that were cut short."""
+    kills = 0
     if run.announce and client.status == "running":
         with contextlib.suppress(OSError):
-            starts = [logged for _, logged in await client.get_events(STARTS)].count(run.id)
-    if starts >= MAX_KILLS or losses >= MAX_LOSSES:
+            journal = [line for _, line in await client.get_events(JOURNAL)]
+            kills = journal.count(f"start {run.id}") - journal.count(f"end {run.id}")
+    if kills >= MAX_KILLS or losses >= MAX_LOSSES:
         raise WorkerLostError(
             "a worker died each time that it was given this run, so the run was given up;"
             " the usual cause is that the worker's machine or container runs out of memory"

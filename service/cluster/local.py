@@ -26,8 +26,9 @@ from argand.service.settings import Settings
 LOOPBACK = {"host": "127.0.0.1", "protocol": "tls", "dashboard_address": "127.0.0.1:0"}
 THREAD_COUNTS = ("ARGAND_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 SERVER_SHARE = 1 / 3  # of the memory budget; the workers divide the rest
+MENDED_LOSSES = ("remove_worker", "gather", "_gather")  # these log as final what we try again
 
-CONFIG = {
+CONFIG: dict[str, Any] = {
     "distributed.scheduler.contact-address": None,
     "distributed.scheduler.idle-timeout": None,
     "distributed.scheduler.allowed-failures": 0,  # the executor decides what to try again
@@ -46,6 +47,8 @@ def route_logs() -> None:
     dask_log.handlers.clear()
     dask_log.propagate = True
     dask_log.setLevel(logging.WARNING)
+    for name in ("distributed.scheduler", "distributed.client"):
+        logging.getLogger(name).addFilter(lambda record: record.funcName not in MENDED_LOSSES)
 
 
 class LocalWorker(Worker):  # type: ignore[misc]
@@ -58,7 +61,7 @@ class LocalWorker(Worker):  # type: ignore[misc]
 
 @contextlib.asynccontextmanager
 async def local_cluster(settings: Settings, count: int) -> AsyncIterator[Cluster]:
-    gpus = _share_gpus(settings.device, count)
+    gpus = share_gpus(settings.device, count)
     threads = os.environ.get("ARGAND_THREADS") or max(POOL.size // count, 1)
     environment = {"distributed.nanny.pre-spawn-environ": dict.fromkeys(THREAD_COUNTS, threads)}
     HOST.set_memory(max(int(SERVER_SHARE * settings.max_memory), 1))
@@ -94,7 +97,7 @@ async def _keep(scheduler: str, security: Security, gpu: str) -> None:
         await asyncio.sleep(1)
 
 
-def _share_gpus(device: str, count: int) -> list[str]:
+def share_gpus(device: str, count: int) -> list[str]:
     """Each worker's CUDA_VISIBLE_DEVICES: a GPU of its own, for as far as they go."""
     found = 0 if device == "cpu" else count_gpus()
     if device == "gpu" and found < count:

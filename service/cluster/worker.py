@@ -4,8 +4,9 @@ import asyncio
 import functools
 import os
 import weakref
+from collections.abc import Coroutine
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 from distributed import Worker, get_worker
 from distributed.core import Status
@@ -28,9 +29,11 @@ from argand.service.cluster.parcels import (
 from argand.service.job import DisconnectedError, drop_frames
 from argand.version import VERSION
 
+T = TypeVar("T")
+
 # Dask gives runs only to the workers that have this resource, and to each one at a time.
 SLOT = f"argand-{VERSION}"
-STARTS = "argand-starts"  # the scheduler's log of runs that announce themselves
+JOURNAL = "argand-runs"  # where, in the scheduler's log, a run announces its start and its end
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,10 @@ class Run:
     patterns: list[Parcel | str]
     inputs: list[tuple[Parcel | str, int | None]]  # values, and the number of their pattern
     announce: bool = False
+
+    @property
+    def sources(self) -> list[Parcel | str]:
+        return [*self.patterns, *[source for source, _ in self.inputs]]
 
 
 @dataclass(eq=False)
@@ -74,7 +81,6 @@ class Failure:
 Outcome: TypeAlias = Results | Missing | Failure
 
 _engines: dict[str, Engine] = {}  # by the worker's id
-_held: weakref.WeakValueDictionary[str, Parcel] = weakref.WeakValueDictionary()  # while Dask does
 _opened: weakref.WeakKeyDictionary[Parcel, Any] = weakref.WeakKeyDictionary()
 
 
@@ -93,22 +99,38 @@ async def admit(device: str, max_memory: int | None, share: float, dask_worker: 
     return Offer(engine.backend.name, engine.backend.description, engine.device.memory)
 
 
-def perform(run: Run, key: str, delivered: dict[str, Parcel]) -> Outcome:
-    """The Dask task of this key."""
+def copy_key(name: str, worker: str) -> str:
+    return f"argand_copy-{name}-{worker}"
+
+
+def perform(run: Run, key: str, anchor: object) -> Outcome:
+    """The Dask task of this key. Its `anchor`, if any, only draws it to a certain worker."""
     worker = get_worker()
-    _held.update(delivered)
-    sources = [*run.patterns, *[source for source, _ in run.inputs]]
-    found = {name: _held.get(name) for name in sources if isinstance(name, str)}
-    if missing := [name for name, parcel in found.items() if parcel is None]:
-        return Missing(worker.address, missing)
+    found = _on_loop(worker, _find(run, worker))
+    if isinstance(found, Missing):
+        return found
     if run.announce:
-        logged = worker.scheduler.log_event(topic=STARTS, msg=run.id)
-        asyncio.run_coroutine_threadsafe(logged, worker.loop.asyncio_loop).result()
+        _on_loop(worker, worker.scheduler.log_event(topic=JOURNAL, msg=f"start {run.id}"))
     try:
         return _compute(run, found, _engines[worker.id], worker, key)
     except ArgandError as error:
         drop_frames(error)
         return Failure(worker.address, error)
+    finally:
+        if run.announce:
+            _on_loop(worker, worker.scheduler.log_event(topic=JOURNAL, msg=f"end {run.id}"))
+
+
+def _on_loop(worker: Worker, work: Coroutine[Any, Any, T]) -> T:
+    """The event loop owns the worker's data and connections."""
+    return asyncio.run_coroutine_threadsafe(work, worker.loop.asyncio_loop).result()
+
+
+async def _find(run: Run, worker: Worker) -> dict[str, Parcel] | Missing:
+    keys = {name: copy_key(name, worker.address) for name in run.sources if isinstance(name, str)}
+    if missing := [name for name, key in keys.items() if key not in worker.data]:
+        return Missing(worker.address, missing)
+    return {name: worker.data[key] for name, key in keys.items()}
 
 
 def _compute(run: Run, found: dict[str, Any], engine: Engine, worker: Worker, key: str) -> Results:
@@ -123,7 +145,7 @@ def _compute(run: Run, found: dict[str, Any], engine: Engine, worker: Worker, ke
         inputs = [opened(source, None if at is None else patterns[at]) for source, at in run.inputs]
         outputs = engine.run(run.graph, inputs, functools.partial(_check_wanted, worker, key))
     finally:  # Dask holds a task's arguments for a while after it
-        for source in [*run.patterns, *[source for source, _ in run.inputs]]:
+        for source in run.sources:
             if not isinstance(source, str):
                 _opened.pop(source, None)
     numbers = {pattern: at for at, pattern in enumerate(patterns)}

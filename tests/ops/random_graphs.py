@@ -43,6 +43,7 @@ class Builder:
 
     def __init__(self, rng, inputs, steps):
         self.rng, self.results, self.steps = rng, list(inputs), steps
+        self.most_elements = max(600, *(3 * x.array.size for x in inputs))
 
     def choose(self, options):
         return options[self.rng.integers(len(options))]
@@ -58,9 +59,8 @@ class Builder:
     def add(self, name, *args, bound=BOUND, **attrs):
         with np.errstate(all="ignore"):
             result = replay([(name, args, attrs)], self.results, reference_of)[-1]
-        if not (np.abs(result.values) < bound).all() or (
-            result.array.size > 600 or result.ndim > 4
-        ):
+        small = result.array.size <= self.most_elements and result.ndim <= 4
+        if not (small and (np.abs(result.values) < bound).all()):
             raise LookupError
         self.steps.append((name, args, attrs))
         self.results.append(result)
@@ -69,7 +69,7 @@ class Builder:
     def unary(self):
         node, x = self.pick()
         names = ["neg", "conj", "real", "imag", "square", "sin", "sinh", "expm1"]
-        names += [] if x.sparse else ["exp", "cos"]
+        names += [self.choose(["ones_like", "zeros_like"])] + ([] if x.sparse else ["exp", "cos"])
         if (np.abs(x.values) > 0.1).all():
             names += ["abs", "sign"] + ["leaky_relu"] * (x.dtype.kind == "f")
         self.add(self.choose(names), node)
@@ -79,8 +79,11 @@ class Builder:
 
     def binary(self):
         left, x = self.pick()
-        right, _ = self.pick(lambda y: y.shape == x.shape)
-        self.add(self.choose(["add", "subtract", "multiply", "multiply"]), left, right)
+        right, y = self.pick(lambda y: y.shape == x.shape)
+        names = ["add", "subtract", "multiply", "multiply", "vdot"]
+        if x.dtype.kind == y.dtype.kind == "f":
+            names.append("complex")
+        self.add(self.choose(names), left, right)
 
     def broadcast(self):
         left, x = self.pick()
@@ -129,7 +132,7 @@ class Builder:
                 ("reshape", {"shape": list(x.shape[::-1])}),
                 ("slice", {"axes": [axis], "starts": [1], "ends": [length]}),
                 ("take", {"indices": self.rng.integers(0, length, length), "axis": axis}),
-                ("unstack", {"axis": axis}),
+                ("select", {"index": int(self.rng.integers(length)), "axis": axis}),
             ]
         )
         self.add(name, node, **attrs)
@@ -145,10 +148,29 @@ class Builder:
 
         self.add("matmul", left, self.pick(fits)[0])
 
+    def diagonal(self):
+        node, _ = self.pick(lambda x: x.ndim in (1, 2) and x.array.size ** (2 / x.ndim) < 10**6)
+        self.add("diag", node, k=self.choose([0, 0, 1, -1]))
+
+    def kron(self):
+        left, x = self.pick(lambda x: x.ndim and x.array.size < 30)
+        self.add("kron", left, self.pick(lambda y: y.ndim == x.ndim and y.array.size < 30)[0])
+
+    def sampled_product(self):
+        mask, pattern = self.pick(lambda x: x.sparse and x.ndim == 2)
+        left, x = self.pick(lambda x: x.ndim == 2 and x.shape[0] == pattern.shape[0])
+        right, _ = self.pick(lambda y: y.shape == (x.shape[1], pattern.shape[1]))
+        self.add("masked_matmul", left, right, mask)
+
+    def normalise(self):
+        node, x = self.pick(lambda x: x.ndim and x.values.size and (abs(x.values) > 0.01).all())
+        self.add("norm" if x.dtype.kind == "c" else "softmax", node, axis=self.axis(x))
+
     def grow(self, count):
         moves = [self.unary, self.unary, self.binary, self.binary, self.binary, self.scaled]
         moves += [self.broadcast, self.convert, self.revalue, self.mask, self.join, self.reduce]
         moves += [self.rearrange, self.rearrange, self.product, self.product]
+        moves += [self.diagonal, self.kron, self.sampled_product, self.normalise]
         while len(self.steps) < count:
             with contextlib.suppress(LookupError):
                 self.choose(moves)()
@@ -161,15 +183,15 @@ class Builder:
         leaves = [Node(number) for number in made if Node(number) not in used]
         terms = []
         for leaf in leaves:
-            twisted = self.add("multiply", leaf, 0.06 + 0.08j, bound=np.inf)
-            squares = self.add("square", self.add("real", self.add("expm1", twisted)), bound=np.inf)
-            terms.append(self.add("sum", squares, bound=np.inf))
+            term = self.add("multiply", leaf, 0.06 + 0.08j)
+            if self.rng.random() < 0.7:  # the others get one cotangent for all their entries
+                term = self.add("expm1", term)
+            terms.append(self.add("real", self.add("sum", term, bound=np.inf), bound=np.inf))
         self.add("add_n", terms, bound=np.inf)
         return [*leaves, Node(len(self.results) - 1)]
 
 
-def random_inputs(rng):
-    n = int(rng.integers(2, 6))
+def random_inputs(rng, n):
     shape = [(n, n), (n, n), (n, n), (2, n, n), (n,)][rng.integers(5)]
     layouts = [coo(*shape), coo(*shape, sparse_dim=1), *[csr(*shape)] * 2 * (len(shape) > 1)]
     inputs = [dense(*shape), dense(n)]
@@ -186,7 +208,7 @@ def random_inputs(rng):
     return inputs
 
 
-def random_case(seed, steps=12):
+def random_case(seed, steps=12, length=None):
     """Its results are the graph's unused steps, then a real loss over them."""
     rng, program, outputs = np.random.default_rng(seed), [], []
 
@@ -200,7 +222,8 @@ def random_case(seed, steps=12):
     call = interpreter(lambda name: getattr(ag, name))
     record = Record(f"graph{seed}", interpreter(reference_of), [], call=call, slack=30)
     index_dtype, order = ("int32", "int64")[seed % 2], 1 + (seed % 3 == 0)
-    case = Case(record, Sample(*random_inputs(rng)), "complex128", index_dtype, order)
+    inputs = random_inputs(rng, length or int(rng.integers(1, 6)))
+    case = Case(record, Sample(*inputs), "complex128", index_dtype, order)
     builder = Builder(rng, case.operands(case.rng()), program)
     builder.grow(steps)
     outputs += builder.finish()

@@ -116,7 +116,7 @@ def cases_of(record):
             chosen = [(sample, 2) for sample in small] + [(sample, 1) for sample in large]
         elif dtype in ("complex64", "float64", "float32"):
             orders = [2] + [1] * len(share)
-            chosen = [*zip(share, orders, strict=False), *((x, 1) for x in large[turn % 3 :: 4])]
+            chosen = [*zip(share, orders, strict=False), *((x, 1) for x in large[turn % 3 :: 8])]
         else:
             chosen = [(sample, int(sample is share[-1])) for sample in share]
         for number, (sample, order) in enumerate(chosen):

@@ -7,6 +7,8 @@ from scipy.sparse import coo_array, csr_array
 
 import argand as ag
 
+from .plain import from_result
+
 Z = np.array([1 + 2j, -0.5j, 3])
 
 
@@ -111,6 +113,16 @@ def test_entries_that_do_not_reach_the_loss_leave_no_nan(client):
     y = ag.tensor(coo_array(([3.0, np.nan], ([0, 2],)), shape=(3,)))
     product, dx, dy = client.run(x * y, *ag.grad(ag.sum(x * y), [x, y]))
     assert [result.data.tolist() for result in (product, dx, dy)] == [[6], [3, 0], [2, 0]]
+
+
+@pytest.mark.parametrize("convert", [np.array, coo_array, csr_array])
+def test_gradients_of_slices_that_overlap_or_tile(client, convert):
+    array = np.arange(1.0, 13).reshape(4, 3)
+    x = ag.tensor(convert(array))
+    pieces = [*ag.unstack(x), x[1:], x[:3], x[::-2, 1:], x[[1, 1]]]
+    loss = ag.add_n([ag.sum(piece**2) for piece in pieces])
+    uses = np.array([[2, 2, 2], [5, 6, 6], [3, 3, 3], [2, 3, 3]])
+    assert_array_equal(from_result(client.run(ag.grad(loss, x))).array, 2 * array * uses)
 
 
 def test_fourth_derivative(client):

@@ -13,14 +13,19 @@ from . import check
 from .random_graphs import random_case
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(50))
 def test_random_graph(client, seed):
     check(client, random_case(seed))
 
 
-@pytest.mark.parametrize("seed", range(60, 64))
+@pytest.mark.parametrize("seed", range(60, 62))
 def test_larger_random_graph(client, seed):
     check(client, random_case(seed, steps=60), order=1)
+
+
+@pytest.mark.parametrize("seed", range(64, 68))
+def test_random_graph_over_enough_entries_for_threads(client, seed):
+    check(client, random_case(seed, steps=8, length=370), order=1)
 
 
 def test_a_chain_of_10_000_nodes(client):

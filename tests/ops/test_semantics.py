@@ -161,6 +161,8 @@ ON_HUGE = {
     "slice": (lambda x, y: x[5:, :6], {(0, 5): 3, (LAST - 5, 0): 1}),
     "step": (lambda x, y: y[::-1], {(0, LAST): 5, (LAST - 5, 5): 4}),
     "take": (lambda x, y: ag.take(x, [-1, 5, 5]), {(0, 0): 1, (1, 5): 3, (2, 5): 3}),
+    "index arrays": (lambda x, y: x[[5, 0, 1], [5, LAST, 1]], {(0,): 3, (1,): 2}),
+    "outer indexing": (lambda x, y: x[np.ix_([5, 0], [5, LAST])], {(0, 0): 3, (1, 1): 2}),
     "diagonal": (lambda x, y: ag.diagonal(x), {(5,): 3}),
     "matmul": (lambda x, y: x @ y, {(0, LAST): 10, (5, 5): 12}),
     "kron": (lambda x, y: ag.kron(x * y, coo_array([[0, 2.0]])), {(5, 11): 24}),

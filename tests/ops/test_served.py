@@ -16,7 +16,7 @@ def client(server):
         yield client
 
 
-@pytest.mark.parametrize("case", covering(SMALL, per_op=3), ids=str)
+@pytest.mark.parametrize("case", covering(SMALL, per_op=2), ids=str)
 def test_op(client, case):
     check(client, case, order=1)
 

@@ -36,6 +36,11 @@ def make_complex(re, im):
     return (re + 1j * im).astype(np.result_type(re, im, np.complex64))
 
 
+def small(samples):
+    """For an op that differs from another only in its arithmetic."""
+    return [sample for sample in samples if not sample.large]
+
+
 def both_ways(pairs):
     return [Sample(*pair[::way]) for pair in pairs for way in (1, -1)]
 
@@ -98,7 +103,7 @@ SUMS = [*COMMON, *both_ways(WITH_DENSE)]
 
 RECORDS = [
     Record("add", binary(np.add, np.logical_or, True), SUMS, SUM_REFUSALS),
-    Record("subtract", binary(np.subtract, np.logical_or, True), SUMS, SUM_REFUSALS),
+    Record("subtract", binary(np.subtract, np.logical_or, True), small(SUMS), SUM_REFUSALS),
     Record(
         "multiply",
         binary(np.multiply, np.logical_and, False),
@@ -108,13 +113,13 @@ RECORDS = [
     Record(
         "divide",
         binary(np.divide, np.logical_or, False),
-        [*COMMON, *(Sample(*pair) for pair in WITH_DENSE + WITH_SCALAR)],
+        [*small(COMMON), *(Sample(*pair) for pair in WITH_DENSE + WITH_SCALAR)],
         [*MISMATCHES, *(Refusal(Sample(x, csr(3, 4)), DENSIFIES) for x in (1, dense(3, 4)))],
     ),
     Record(
         "complex",
         binary(make_complex, np.logical_or, True),
-        [*DENSE_PAIRS, *SPARSE_PAIRS, *REAL_MIXES, *both_ways(WITH_DENSE[:3])],
+        small([*DENSE_PAIRS, *SPARSE_PAIRS, *REAL_MIXES, *both_ways(WITH_DENSE[:3])]),
         [*MISMATCHES, Refusal(Sample(dense(3), dense(3, dtype="complex64")), "real|complex")],
         REAL,
     ),

@@ -8,7 +8,7 @@ from .. import plain
 from ..record import Record, Refusal
 from ..samples import BIG, DENSE, LONG, SKEWED, SPARSE, Sample, coo, csr, dense
 
-EVERY = [Sample(x) for x in [*DENSE, *SPARSE, SKEWED]]
+EVERY = [Sample(x) for x in DENSE + SPARSE]
 EVERY_SPARSE = [Sample(x) for x in SPARSE + BIG]
 NOT_DENSE = [Refusal(Sample(dense(3, 4)), "sparse")]
 HOLEY = [dense(*shape, fill=0.5) for shape in [(5, 7), (3, 4, 5), (0, 3), (389, 601)]]

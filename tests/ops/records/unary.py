@@ -11,6 +11,8 @@ from ..record import ALL, COMPLEX, FLOATS, REAL, Record, Refusal
 from ..samples import BLOCKS, DENSE, LONG, SKEWED, SPARSE, Sample, coo, csr, dense
 
 DENSIFIES = "with_values.*to_dense|to_dense.*with_values"
+# Layouts are handled alike for all these ops, so the others each take a share of them.
+THOROUGH = ("abs", "sqrt", "isnan", "relu", "exp")
 
 
 def inexact(array):
@@ -25,6 +27,9 @@ def numeric(array):
 
 def unary(name, function, attrs=({},), sparse=True, types=ALL, extra=(), refusals=(), **values):
     layouts = [*DENSE, *BLOCKS, *([*SPARSE, SKEWED] if sparse else [LONG])]
+    if name not in THOROUGH:
+        turn = sum(name.encode())
+        layouts = [*DENSE[:2], BLOCKS[turn % 3], *(SPARSE[turn % 3 :: 3] if sparse else DENSE[2:])]
     samples = [
         Sample(layout.but(**values), **attrs[number % len(attrs)])
         for number, layout in enumerate(layouts)
@@ -105,7 +110,7 @@ RECORDS = [
     unary(
         "clip",
         lambda x, min, max: np.clip(x, min, max),
-        [{"min": -0.55, "max": 0.55}, {"min": 0.0, "max": 2}, {"min": None, "max": 0.1}],
+        [{"min": -0.55, "max": 0.55}, {"min": 0, "max": 2}, {"min": None, "max": 0.1}],
         sparse=False,
         types=REAL,
     ),

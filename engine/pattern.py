@@ -100,8 +100,13 @@ def from_rows(rows: Rows) -> Pattern:
 
 
 @plan
-def crows(device: Device, pattern: Pattern) -> Array:
+def crows(device: Device, pattern: Pattern) -> HostArray:
     """CSR's row pointers, restarting at 0 in each batch. Entries must be grouped by row."""
+    with device.selected():
+        return device.download(_row_pointers(device, pattern))
+
+
+def _row_pointers(device: Device, pattern: Pattern) -> Array:
     xp = device.xp
     offsets = grouping(device, folded_rows(device, pattern)).offsets.on(device)
     if len(pattern.shape) == 2:

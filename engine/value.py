@@ -49,7 +49,7 @@ class Value:
         if self.pattern is None:
             return []
         if self.spec.format == "csr":
-            return [crows(HOST, self.pattern), self.pattern.coords[-1].on(HOST)]
+            return [crows(self.device, self.pattern), self.pattern.coords[-1].on(HOST)]
         return self.pattern.on(HOST)
 
 

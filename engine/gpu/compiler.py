@@ -15,6 +15,7 @@ from argand.engine.scalar.casts import storage
 
 THREADS = 256  # in a block
 WARP = 32
+OUT_OF_MEMORY = 2  # the driver's status
 
 # CuPy's RawKernel always flushes subnormal numbers to zero, and never unloads a kernel.
 OPTIONS = ("--std=c++17", "--fmad=false", "--ftz=false")
@@ -69,14 +70,23 @@ def compile_cubin(nvrtc: Any, source: str, architecture: int) -> bytes:
         nvrtc.destroyProgram(program)
 
 
+def _load(cuda: Any, cubin: bytes) -> Any:
+    try:
+        module = cuda.Module()
+        module.load(cubin)
+        return module.get_function("run")
+    except cuda.driver.CUDADriverError as error:
+        if error.status == OUT_OF_MEMORY:
+            raise MemoryError("no room for a kernel's code") from None
+        raise
+
+
 class Function:
     """A program's kernel `run`, which is unloaded with this object."""
 
     def __init__(self, device: GpuDevice, source: str) -> None:
         cubin = compile_cubin(device.xp.cuda.nvrtc, source, device.architecture)
-        module = device.xp.cuda.Module()
-        module.load(cubin)
-        self._launch = module.get_function("run")
+        self._launch = device.with_room(_load, device.xp.cuda, cubin)
         self.nbytes = len(cubin) + (1 << 20)  # overstated, so that not too many stay loaded
 
     def bind(self, threads: int, *leading: int | Array | None) -> Callable[..., None]:

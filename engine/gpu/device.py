@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -11,6 +11,8 @@ from argand.engine.device import HOST, Device
 from argand.engine.dtypes import Array, DType, HostArray
 from argand.engine.errors import LimitError
 from argand.engine.threads import POOL
+
+T = TypeVar("T")
 
 BUDGET_SHARE = 0.9  # of the memory that is free at the start; the rest is for code and libraries
 SMALL_BYTES = 1 << 16  # a larger transfer goes through pinned memory,
@@ -37,12 +39,17 @@ class GpuDevice(Device):
             yield
 
     def empty(self, size: int, dtype: DType) -> Array:
+        return self.with_room(self.xp.ndarray, size, dtype)
+
+    def with_room(self, allocate: Callable[..., T], *args: object) -> T:
+        """Tries again, if memory runs out, without what is kept only to save time."""
         try:
-            return self.xp.ndarray(size, dtype)
+            return allocate(*args)
         except MemoryError:
             self.cache.shrink(0)
+            self.xp.get_default_memory_pool().free_all_blocks()
         try:
-            return self.xp.ndarray(size, dtype)
+            return allocate(*args)
         except MemoryError as error:
             raise LimitError(f"out of memory on {self.name}: {error}") from None
 

@@ -62,6 +62,16 @@ def test_running_out_of_memory_is_a_limit_error_and_work_goes_on(backend, client
     assert client.run(ag.sum(np.ones(5))) == 5
 
 
+@pytest.mark.emulated
+def test_a_full_card_has_no_room_for_new_code(emulated, monkeypatch):
+    client = client_of(emulated)
+    x = client.put(np.ones(3))
+    emulated.device.cache.shrink(0)
+    monkeypatch.setattr(MEMORY, "capacity", 0)
+    with pytest.raises(LimitError, match="no room for a kernel's code"):
+        client.run(x * x)
+
+
 def test_threads_share_the_device(client):
     x = client.put(np.arange(1000.0))
     total = client.function(lambda scale: ag.sum(x * scale))

@@ -13,7 +13,7 @@ import scipy.sparse.linalg
 from argand.engine.gpu.backend import GpuBackend
 
 from .arrays import MEMORY, lifted, ndarray, unwrap, wrap
-from .kernels import Module, Nvrtc
+from .kernels import CUDADriverError, Module, Nvrtc
 
 # Each name has been read against CuPy's source. The number is how many arguments must be arrays.
 FUNCTIONS = {
@@ -37,11 +37,13 @@ def emulated_cupy(edit=str):
         runtime=runtime,
         nvrtc=Nvrtc(edit),
         Module=Module,
+        driver=SimpleNamespace(CUDADriverError=CUDADriverError),
         Device=nullcontext,
         Stream=SimpleNamespace(null=nullcontext()),
         alloc_pinned_memory=bytearray,
     )
     cupy = SimpleNamespace(cuda=cuda, ndarray=ndarray, empty=ndarray, asarray=_asarray)
+    cupy.get_default_memory_pool = lambda: SimpleNamespace(free_all_blocks=lambda: None)
     cupy.linalg = SimpleNamespace(norm=lifted(np.linalg.norm))
     for name, arrays in FUNCTIONS.items():
         setattr(cupy, name, lifted(getattr(np, name), arrays=arrays))

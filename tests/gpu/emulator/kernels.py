@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from .arrays import ndarray
+from .arrays import MEMORY, ndarray
 
 HERE = Path(__file__).parent
 COMPILER = ["g++", "-std=c++17", "-shared", "-fPIC", "-pipe", "-w", "-ffp-contract=off"]
@@ -68,8 +68,14 @@ class Nvrtc:
         program.clear()
 
 
+class CUDADriverError(RuntimeError):
+    status = 2  # out of memory
+
+
 class Module:
     def load(self, cubin):
+        if MEMORY.used >= MEMORY.capacity:
+            raise CUDADriverError
         ctypes.CDLL("libm.so.6", ctypes.RTLD_GLOBAL)
         self._scheduler, self._library = _scheduler(), ctypes.CDLL(cubin.decode())
 

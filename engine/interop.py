@@ -91,14 +91,15 @@ def to_value(data: Any, copy: bool = True) -> Value:
 def from_value(value: Value) -> Any:
     """The result that a user gets. It takes over the values' memory, and copies the indices."""
     spec = value.spec
-    data = value.device.download(value.array).reshape(spec.values_shape)
-    if not spec.sparse:
-        return data
+    data = value.device.download(value.array)
+    if value.pattern is None:
+        return data.reshape(spec.shape)
+    if spec.sparse_dim < len(spec.shape):
+        data = data.reshape(spec.values_shape)
     arrays = [private_copy(array, spec.index_dtype) for array in value.index_arrays()]
-    fits_scipy = spec.dtype not in HALVES and spec.sparse_dim == spec.ndim
+    fits_scipy = data.ndim == 1 and (data.itemsize != 2 or spec.dtype not in HALVES)
     if spec.format == "coo":
         if fits_scipy:
-            assert value.pattern is not None
             canonical = value.pattern.canonical
             return _scipy(
                 "coo", spec.shape, data, coords=(*arrays,), has_canonical_format=canonical
@@ -139,7 +140,7 @@ def from_torch(tensor: Any) -> HostArray | SparseArray:
         coo = tensor if tensor.is_sparse else tensor.to_sparse_coo()
         return SparseArray("coo", shape, array(coo._values()), indices=array(coo._indices()))
     except (TypeError, RuntimeError) as error:
-        raise TensorError(f"can't read this PyTorch tensor: {str(error):.200}") from None
+        raise TensorError(f"can't read this PyTorch tensor: {error!s:.200}") from None
 
 
 def _index_dtype(indices: HostArray) -> DType:

@@ -40,7 +40,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = ArgumentParser(f"argand {name}", description=command.run.__doc__, allow_abbrev=False)
     command.declare(parser)
     try:
-        command.run(parser.parse_intermixed_args(map(_shield_minus, argv[1:])))
+        command.run(parser.parse_intermixed_args([*map(_shield_minus, argv, argv[1:])]))
         sys.stdout.flush()
     except UsageError as error:
         parser.error(str(error))
@@ -55,9 +55,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 0
 
 
-def _shield_minus(word: str) -> str:
+def _shield_minus(previous: str, word: str) -> str:
     """argparse takes -sum(A) for an option, unless it has a space in it."""
-    return f"{word} " if re.match(r"-[^-]", word) and word != "-h" else word
+    shield = re.match(r"-[^-]", word) and word != "-h" and not re.fullmatch(r"--[\w-]+", previous)
+    return f"{word} " if shield else word
 
 
 def declare_serve(parser: ArgumentParser) -> None:

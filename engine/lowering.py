@@ -109,6 +109,9 @@ class Lowering:
     def evaluate_on_host(self, node: Node) -> HostArray:
         return self.device.download(self.evaluate(node))
 
+    def is_sparse_input(self, number: int) -> bool:
+        return self._inputs[number].pattern is not None
+
     def shared(self, key: Hashable, make: Callable[[], T]) -> T:
         """What several ops of the graph need, made once."""
         if key not in self._shared:

@@ -97,7 +97,7 @@ def _solve(
     from argand.engine.solvers.iterative import Iteration
     from argand.engine.solvers.system import system_of
 
-    device, is_sparse = lowering.device, A.pattern is not None
+    device = lowering.device
     A = fully_sparse(device, A)
     system, source = system_of(device, A.stored), A.values
     while isinstance(source.op, Alias):
@@ -105,7 +105,8 @@ def _solve(
     peers: set[int] = lowering.shared(system, set)
     peers.add(id(source))
     iteration = None if settings[0] == "direct" else Iteration(*settings)
-    factor = primitives.Factor(system, iteration, is_sparse and isinstance(source.op, Input), peers)
+    is_input = isinstance(source.op, Input) and lowering.is_sparse_input(source.op.number)
+    factor = primitives.Factor(system, iteration, is_input, peers)
     factors = Node(factor, (A.values,), (), BOOL)
     rows = folded_rows(device, A.stored)
     cols = flat_positions(device, A.stored, (0, 2) if len(A.shape) == 3 else (1,))

@@ -45,7 +45,7 @@ class Factor(Primitive):
     returns = interruptible = True
 
     def prepare(self, backend: Backend, node: Node) -> Callable[..., Lease]:
-        from argand.engine.solvers import aside, direct, iterative, matching, reuse, system
+        from argand.engine.solvers import aside, blas, direct, iterative, matching, reuse, system
 
         device, order = backend.device, self.system.order
         dtype, keep = np.promote_types(node.args[0].dtype, FLOAT64), 2 * len(self.peers)
@@ -57,7 +57,7 @@ class Factor(Primitive):
 
         def build(values: Array, checkpoint: "Checkpoint") -> "Solver":
             matrix = system.Matrix(backend, self.system, values)
-            with aside.watching(checkpoint):
+            with aside.watching(checkpoint), blas.ONE_THREAD:
                 matching.check_pattern(self.system)
                 if iteration:
                     return iterative.Iterative(matrix, iteration)
@@ -96,6 +96,8 @@ class Solve(Primitive):
         return sddmm(-left, right.conj(), self.rows, self.cols)
 
     def prepare(self, backend: Backend, node: Node) -> Launch:
+        from argand.engine.solvers import blas
+
         device, shape, wide = backend.device, node.shape, np.promote_types(node.dtype, FLOAT64)
         xp, adjoint = device.xp, self.adjoint
         scratch = SCRATCH * shape[0] * min(shape[1], COLUMNS_AT_ONCE) * wide.itemsize
@@ -105,7 +107,7 @@ class Solve(Primitive):
                 if not xp.isfinite(b).all():
                     name = "the gradient that reaches solve" if adjoint else "the right-hand side"
                     raise SolveError(f"{name} holds NaN or infinity")
-                with device.reserving(scratch, "solving"):
+                with device.reserving(scratch, "solving"), blas.ONE_THREAD:
                     for start in range(0, shape[1], COLUMNS_AT_ONCE):
                         checkpoint()
                         columns = np.s_[:, start : start + COLUMNS_AT_ONCE]

@@ -66,7 +66,7 @@ def factor(matrix: Matrix, values: HostArray) -> Factors | None:
         settings = FOR_GENERAL if is_general else FOR_SYMMETRIC
         handle = mkl.Handle(kind, layout.members, *pattern, settings)
         with HOST.reserving(ANALYSIS_BYTES * values.shape[1], "ordering the matrix"):
-            if not handle.call(mkl.ANALYSE, 0, values[:1]):
+            if not handle.call(mkl.ANALYSE, 0, [values[0]]):
                 return None
     with HOST.reserving(_nbytes(handle, layout.members), "factoring the matrix"):
         handle.iparm[mkl.TRANSPOSE] = 0

@@ -79,7 +79,7 @@ class Matrix:
     def __init__(self, backend: Backend, system: System, values: Array) -> None:
         self.backend, self.device, self.system = backend, backend.device, system
         self.values, self.dtype = values, values.dtype
-        self.nbytes = values.nbytes + 8 * values.size
+        self.nbytes: int = values.nbytes + 8 * values.size
         self._launches: dict[tuple[int, bool, bool], Launch] = {}
         if not (finite := self.device.xp.isfinite(self.moduli)).all():
             at = int(finite.argmin())

@@ -129,8 +129,12 @@ def test_results_do_not_depend_on_threads_and_the_process_ends_cleanly(monkeypat
 import zlib, concurrent.futures, numpy as np, scipy.sparse as sp, argand as ag
 line = sp.diags_array([-1.0, 2.0, -1.0], offsets=[-1, 0, 1], shape=(20, 20))
 A = sp.kronsum(sp.kronsum(line, line), line) - (0.3 + 0.1j) * sp.eye_array(8000)
+long = sp.kron(sp.eye_array(3), A + 2 * sp.eye_array(8000))
+dense = np.random.default_rng(0).standard_normal((500, 500))
 with concurrent.futures.ThreadPoolExecutor() as pool:
-    print(zlib.crc32(pool.submit(ag.local("cpu").run, ag.solve(A, np.ones(8000))).result()))
+    for matrix, method in [(A, "direct"), (long, "gmres"), (dense, "direct")]:
+        x = ag.solve(matrix, np.ones(matrix.shape[0]), method)
+        print(zlib.crc32(pool.submit(ag.local("cpu").run, x).result()))
 """
     outcomes = []
     for threads in "12":

@@ -66,6 +66,13 @@ def test_a_later_backward_pass_finds_the_factors_of_an_assembled_matrix(cpu, fac
     assert len(factorisations) == 21
 
 
+def test_values_that_are_sent_again_find_their_factors(cpu, factorisations):
+    A = of_kind("complex")
+    for _ in range(2):
+        cpu.run(ag.solve(ag.with_values(A, A.data.copy()), np.ones(144)))
+    assert len(factorisations) == 1
+
+
 def test_memory_is_flat_while_values_change_on_many_threads(cpu, install):
     A, b = cpu.put(mesh(70, 0.1j)), normal(4900)
     step, scales = cpu.function(lambda scale: ag.solve(A * scale, b)), itertools.count(1.0)

@@ -12,6 +12,7 @@ import argparse
 import fnmatch
 import functools
 import inspect
+import random
 import time
 import tracemalloc
 from collections.abc import Callable, Iterator
@@ -133,6 +134,12 @@ def row_softmax(R: Any) -> Any:
     return on(R, weights / np.repeat(np.add.reduceat(weights, starts), lengths))
 
 
+def fresh_solve(system: Any, v: Any) -> Any:
+    """Both sides are scaled anew on each call, so that no factors carry over."""
+    scale = 1 + random.random()
+    return ag.solve(scale * system, scale * v)
+
+
 def alike(function: Callable[..., Any], share: float = 1) -> Job:
     """A job that is spelled the same for both."""
     return Job(function, function, share)
@@ -215,27 +222,24 @@ JOBS = {
         lambda X, Y, coo: ag.masked_matmul(X, Y, coo),
         lambda X, Y, coo: np.einsum("ek,ke->e", X[coo.row], Y[:, coo.col]),
     ),
-    "solve": Job(
-        lambda system, v: ag.solve(2 * system, v),  # a resident one would keep its factors
-        lambda system, v: scipy.sparse.linalg.spsolve(2 * system, v),
-        0.1,
-    ),
+    "solve": Job(fresh_solve, lambda system, v: scipy.sparse.linalg.spsolve(system, v), share=0.1),
 }
 
 
-def build(client: Any, job: Job, inputs: Inputs) -> tuple[list[Any], list[Any]]:
-    """The job's results, and the resident tensors that they are differentiable in."""
-    residents = []
+def runner(client: Any, job: Job, inputs: Inputs, gradients: bool = False) -> Callable[[], Any]:
+    """Builds and runs the job, perhaps with the gradients of its first result's squared norm."""
+    given = [inputs(name) for name in inspect.signature(job.ours).parameters]
+    args = [data if isinstance(data, tuple) else client.put(data) for data in given]
+    variables = [arg for arg in args if isinstance(arg, ag.Tensor) and arg.dtype.kind in "fc"]
 
-    def resident(name: str) -> Any:
-        data = inputs(name)
-        if isinstance(data, tuple) or data.dtype.kind == "i":
-            return data
-        residents.append(client.put(data))
-        return residents[-1]
+    def run() -> Any:
+        results = job.ours(*args)
+        outputs = list(results) if isinstance(results, tuple) else [results]
+        if gradients and outputs[0].dtype.kind in "fc":
+            outputs += ag.grad(ag.sum(ag.abs(outputs[0]) ** 2), variables)
+        return client.run(*outputs)
 
-    results = call(job.ours, resident)
-    return list(results) if isinstance(results, tuple) else [results], residents
+    return run
 
 
 def best_ms(function: Callable[[], Any]) -> float:
@@ -249,19 +253,16 @@ def best_ms(function: Callable[[], Any]) -> float:
 
 
 def cost(client: Any, job: Job, inputs: Inputs) -> dict[str, float]:
-    """Of the results, and of the gradients of the first one's squared norm."""
-    outputs, residents = build(client, job, inputs)
-    if outputs[0].dtype.kind in "fc":
-        outputs += ag.grad(ag.sum(ag.abs(outputs[0]) ** 2), residents)
+    run = runner(client, job, inputs, gradients=True)
     HOST.cache.shrink(0)
     HOST.buffers.shrink(0)
     tracemalloc.start()
     start = time.perf_counter()
-    client.run(*outputs)
+    run()
     first, peak = time.perf_counter() - start, tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     return {
-        "time": best_ms(lambda: client.run(*outputs)),
+        "time": best_ms(run),
         "first": 1000 * first,
         "peak": peak / 1e6,
     }
@@ -277,13 +278,13 @@ def growth(client: Any, job: Job, inputs_of: Callable[[float], Inputs]) -> str:
 
 def peers(client: Any, job: Job, inputs_of: Callable[[float], Inputs]) -> str:
     inputs = inputs_of(job.share)
-    outputs, _ = build(client, job, inputs)
+    run = runner(client, job, inputs)
     with np.errstate(all="ignore"):
         ours, theirs = (
-            best_ms(lambda: client.run(*outputs)),
+            best_ms(run),
             best_ms(lambda: call(job.peer, inputs)),
         )
-        right = agree(client.run(*outputs), call(job.peer, inputs))
+        right = agree(run(), call(job.peer, inputs))
     notes = "  slower" * (ours > theirs) + "  RESULTS DIFFER" * (not right)
     return f"{ours:10.2f} {theirs:10.2f} {theirs / ours:8.2f}×{notes}"
 
@@ -315,7 +316,7 @@ def main() -> None:
     parser.add_argument("jobs", nargs="*", default=["*"], metavar="JOB")
     parser.add_argument("--entries", type=int, default=2_000_000, help="10n, for growth")
     parser.add_argument("--family", choices=FAMILIES, default="mesh")
-    options = parser.parse_args()
+    options = parser.parse_intermixed_args()
     names = [name for name in JOBS if any(fnmatch.fnmatch(name, glob) for glob in options.jobs)]
     if not names:
         parser.error(f"no job matches; the jobs are {', '.join(JOBS)}")

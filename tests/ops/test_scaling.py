@@ -21,6 +21,6 @@ def test_every_op_has_a_job():
 
 @pytest.mark.parametrize("job", scaling.JOBS.values(), ids=scaling.JOBS)
 def test_the_peer_agrees(client, inputs, job):
-    outputs, _ = scaling.build(client, job, inputs)
+    result = scaling.runner(client, job, inputs)()
     with np.errstate(all="ignore"):
-        assert scaling.agree(client.run(*outputs), scaling.call(job.peer, inputs))
+        assert scaling.agree(result, scaling.call(job.peer, inputs))

@@ -31,7 +31,7 @@ SMALL_BYTES = 1 << 12  # less than this goes with each task, which is quicker th
 MAX_KILLS = 2  # deaths under a run, after its first loss, at which it is given up
 MAX_LOSSES = 20  # of any kind, such as a worker that dies while it receives the inputs
 RUNS_PER_WORKER = 3  # one at work, one coming and one going
-CHECK_SECONDS = 0.05
+CHECK_SECONDS = 0.2
 START_SECONDS = 300.0
 STOP_SECONDS = 20.0
 

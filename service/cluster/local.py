@@ -32,10 +32,14 @@ CONFIG: dict[str, Any] = {
     "distributed.scheduler.contact-address": None,
     "distributed.scheduler.idle-timeout": None,
     "distributed.scheduler.allowed-failures": 0,  # the executor decides what to try again
-    "distributed.scheduler.work-stealing-interval": "100ms",
+    "distributed.scheduler.work-stealing-interval": "250ms",
     # Dask's HTTP ports can't be turned off, and ask for no credentials, so they serve nothing.
     "distributed.scheduler.http.routes": [],
     "distributed.worker.http.routes": [],
+    # With no dashboard, Dask's watch on itself would only take time from the runs.
+    "distributed.admin.tick.interval": "1s",
+    "distributed.admin.system-monitor.interval": "10s",
+    "distributed.scheduler.active-memory-manager.start": False,
     "distributed.worker.profile.enabled": False,
     "distributed.diagnostics.nvml": False,
 }

@@ -17,7 +17,7 @@ from argand.service.logs import log
 from argand.service.settings import MEMORY_SHARE
 from argand.version import VERSION
 
-POLL_SECONDS = 0.25
+POLL_SECONDS = 0.5
 ANSWER_SECONDS = 10.0  # in which a live scheduler answers
 GRACE_SECONDS = 30.0  # that runs wait for a worker to come back, when all are lost
 

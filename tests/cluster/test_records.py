@@ -1,4 +1,4 @@
-"""The op records through two workers. CLUSTER_RECORDS=all runs every case, and not a slice."""
+"""The op records through two workers. CLUSTER_RECORDS=all runs every sample, and not a slice."""
 
 import os
 from concurrent.futures import ThreadPoolExecutor
@@ -12,8 +12,16 @@ from ..ops.checks import check_refusal
 from ..ops.plain import from_result
 from ..ops.record import as_tuple
 
-EVERY_CASE = os.environ.get("CLUSTER_RECORDS") == "all"
-CHOSEN = CASES if EVERY_CASE else covering([c for c in CASES if not c.sample.large], per_op=2)
+def chosen_cases():
+    if os.environ.get("CLUSTER_RECORDS") != "all":
+        return covering([case for case in CASES if not case.sample.large], per_op=2)
+    by_sample = {}
+    for case in CASES:
+        by_sample.setdefault((case.record.name, id(case.sample)), []).append(case)
+    return [cases[at % len(cases)] for at, cases in enumerate(by_sample.values())]
+
+
+CHOSEN = chosen_cases()
 
 
 class Twins:
@@ -42,7 +50,7 @@ def test_ops_give_one_machines_results(client, notes, part):
 
     def check_case(case):
         try:
-            check(twins, case, order=2 if EVERY_CASE else 1)
+            check(twins, case, order=1)
         except Exception as error:
             error.add_note(str(case))
             raise

@@ -3,12 +3,15 @@
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from argand import ops
 from argand.engine.dtypes import is_complex, is_inexact
 from argand.engine.errors import GraphError
-from argand.engine.graph import Tensor
+from argand.engine.graph import Tensor, as_tensor
 from argand.engine.spec import Spec
 from argand.nesting import Arrange, unnest
+from argand.residents import Resident
 from argand.tensors import grad
 from argand.tracing import Function
 
@@ -86,6 +89,12 @@ class Bridged:
             )
         self._function = function
         self._flat: dict[tuple[str, ...], Differentiable] = {}
+
+    def hold(self, data: Any) -> Tensor:
+        """An argument that gets no gradient. It is uploaded, and factored, once for all passes."""
+        if isinstance(data, Tensor) and isinstance(data.source, Resident):
+            return data
+        return as_tensor(data) if np.isscalar(data) else self._function.client.put(data)
 
     def prepare(
         self, specs: Sequence[Spec], names: tuple[str, ...]

@@ -32,7 +32,7 @@ def wrap(function: Function) -> Callable[..., Any]:
     @functools.wraps(function, updated=())
     def wrapped(*args: Any, **kwargs: Any) -> Any:
         given = [*args, *kwargs.values()]
-        slots = tuple(map(_slot, given))
+        slots = tuple(_operand(x) or bridged.hold(x) for x in given)
         specs = [slot.spec if isinstance(slot, Tensor) else slot for slot in slots]
         flat, results, arrange = bridged.prepare(specs, tuple(kwargs))
         arrays = [x for x, slot in zip(given, slots, strict=True) if isinstance(slot, Spec)]
@@ -75,14 +75,14 @@ class _Call:
         return _Call(flat, slots, tuple(_array(x.shape, x.dtype) for x in like))
 
 
-def _slot(data: Any) -> Tensor | Spec:
-    if type(data) in (bool, int, float, complex):
-        return as_tensor(data).spec
+def _operand(data: Any) -> Spec | None:
+    """The spec of a JAX array; None for anything else."""
     if not isinstance(data, jax.Array):
-        return as_tensor(data)
-    if jax.typeof(data).weak_type and not data.shape:  # a Python number, under a transformation
-        return as_tensor(data.dtype.type(0).item()).spec
-    return dense(data.shape, as_dtype(data.dtype))
+        return None
+    like = jax.typeof(data)
+    if like.weak_type and not like.shape:  # a Python number, under a transformation
+        return as_tensor(like.dtype.type(0).item()).spec
+    return dense(like.shape, as_dtype(like.dtype))
 
 
 def _result(spec: Spec) -> Any:
@@ -117,7 +117,7 @@ def _jvp(operands: Sequence[Any], tangents: Sequence[Any], *, call: _Call) -> tu
 
 
 def _transpose(cotangents: Sequence[Any], *operands: Any, call: _Call) -> list[Any]:
-    """Of a call that is linear in its undefined operands: their gradient, which is the same at 0."""
+    """The call is linear in its undefined operands, so this is their gradient at 0."""
     linear = where([ad.is_undefined_primal(x) for x in operands])
     live = where([not isinstance(x, ad.Zero) for x in cotangents])
     if not live:

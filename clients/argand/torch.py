@@ -9,7 +9,7 @@ import torch
 from argand.derivatives import Bridged, Differentiable, Positions, is_loss, where
 from argand.engine.dtypes import BFLOAT16, HostArray, as_dtype
 from argand.engine.errors import GraphError, SolveError
-from argand.engine.graph import Tensor, as_tensor
+from argand.engine.graph import Tensor
 from argand.engine.spec import Spec, dense
 from argand.tracing import Function
 
@@ -25,7 +25,7 @@ def wrap(function: Function) -> Callable[..., Any]:
     def wrapped(*args: Any, **kwargs: Any) -> Any:
         if torch.compiler.is_compiling():
             return torch.compiler.disable(wrapped)(*args, **kwargs)
-        given = [_argument(data) for data in (*args, *kwargs.values())]
+        given = [x if _is_dense(x) else bridged.hold(x) for x in (*args, *kwargs.values())]
         flat, results, arrange = bridged.prepare([*map(_spec, given)], tuple(kwargs))
         wrt = where([isinstance(x, torch.Tensor) and x.requires_grad for x in given])
         if wrt and is_loss(results) and torch.is_grad_enabled():
@@ -105,17 +105,15 @@ class _Run(torch.autograd.Function):
         return results, (0,) * len(results)
 
 
-def _argument(data: Any) -> Any:
-    """Any but a dense tensor is copied, or it might change before the backward pass."""
-    if isinstance(data, torch.Tensor):
-        if data.layout == torch.strided:
-            return data
-        if data.requires_grad:
-            raise GraphError(
-                "only dense tensors get gradients; pass a sparse tensor's values, and put them"
-                " on its pattern with ag.with_values"
-            )
-    return as_tensor(data)
+def _is_dense(data: Any) -> bool:
+    if not isinstance(data, torch.Tensor):
+        return False
+    if data.layout != torch.strided and data.requires_grad:
+        raise GraphError(
+            "only dense tensors get gradients; pass a sparse tensor's values, and put them"
+            " on its pattern with ag.with_values"
+        )
+    return data.layout == torch.strided
 
 
 def _spec(x: torch.Tensor | Tensor) -> Spec:

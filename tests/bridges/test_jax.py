@@ -1,0 +1,112 @@
+import numpy as np
+import pytest
+import scipy.sparse as sp
+
+import argand as ag
+from tests.bridges import systems
+from tests.bridges.systems import SOLVES, TYPES, N, arguments, random
+
+jax = pytest.importorskip("jax")
+
+import jax.numpy as jnp  # noqa: E402
+from jax.test_util import check_grads  # noqa: E402
+
+from argand.jax import wrap  # noqa: E402
+
+TWINS = systems.dense_twins(jnp, systems.PLACE)
+MODES = pytest.mark.parametrize("mode", [lambda f: f, jax.jit], ids=["eager", "jit"])
+
+
+@pytest.fixture(autouse=True)
+def double_precision():
+    before = jax.config.jax_enable_x64
+    jax.config.update("jax_enable_x64", True)
+    yield
+    jax.config.update("jax_enable_x64", before)
+
+
+def close(ours, theirs):
+    def compare(a, b):
+        np.testing.assert_allclose(a, b, rtol=1e-5, atol=1e-9, strict=True)
+
+    jax.tree.map(compare, ours, theirs)
+
+
+@pytest.mark.parametrize("types", TYPES)
+@pytest.mark.parametrize("fn", [systems.field, systems.loss, systems.several])
+def test_check_grads(remote, fn, types):
+    f, args = wrap(remote.function(fn)), tuple(map(jnp.asarray, arguments(*types)))
+    check_grads(f, args, order=1)
+    check_grads(jax.jit(f), args, order=1)
+
+
+@pytest.mark.parametrize("fn", [systems.loss, systems.several])
+def test_second_derivatives(remote, fn):
+    check_grads(wrap(remote.function(fn)), tuple(map(jnp.asarray, arguments())), order=2)
+
+
+@MODES
+def test_it_matches_dense_jax(remote, mode):
+    args = tuple(map(jnp.asarray, arguments()))
+    ours, theirs = wrap(remote.function(systems.loss)), TWINS["loss"]
+    close(*(mode(jax.value_and_grad(f, (0, 1)))(*args) for f in (ours, theirs)))
+    ours, theirs = wrap(remote.function(systems.several)), TWINS["several"]
+    partly = [lambda *args, f=f: f(*args)[2].imag for f in (ours, theirs)]
+    close(*(mode(jax.value_and_grad(f, 1))(*args) for f in partly))
+
+
+def test_vmap_and_hessian(local):
+    values, batch = jnp.asarray(arguments(float)[0]), jnp.asarray(random((N, 3), float))
+    f = wrap(local.function(systems.loss))
+    close(
+        *(jax.jit(jax.vmap(jax.hessian(g), (None, 1)))(values, batch) for g in (f, TWINS["loss"]))
+    )
+
+
+@MODES
+@pytest.mark.parametrize("dtype", [jnp.bfloat16, jnp.float32, jnp.complex64])
+def test_types_are_kept(remote, mode, dtype):
+    def fn(x, k, xp=ag):
+        return {"y": x * x * k, "nan": xp.isnan(x)}
+
+    x, f = jnp.array([1, -2], dtype), wrap(remote.function(fn))
+    assert jax.tree.all(jax.tree.map(jnp.array_equal, mode(f)(x, k=0.5), fn(x, 0.5, jnp)))
+    assert mode(f)(x, k=0.5)["y"].dtype == dtype
+    dx, dk = mode(jax.grad(lambda x, k: f(x, k=k)["y"].real.sum(), (0, 1)))(x, 0.5)
+    assert (dx.dtype, dx.tolist(), dk) == (dtype, [1, -2], 5)
+
+
+@MODES
+def test_double_constants_in_single_precision_jax(remote, mode):
+    jax.config.update("jax_enable_x64", False)
+    A, x = sp.csr_array(random((N, N))), jnp.asarray(random(N, "complex64"))
+    f = wrap(remote.function(lambda A, B, x, at: ag.take((A + B) @ x, at)))
+    resident, at = remote.put(A), jnp.array([3, 3, 0])
+    ours = mode(jax.value_and_grad(lambda x, at: abs(f(A, resident, x, at)).sum()))(x, at)
+    close(ours, jax.value_and_grad(lambda x: abs((2 * A.toarray() @ x)[at]).sum())(x))
+
+
+@MODES
+@pytest.mark.parametrize("fn", SOLVES.values(), ids=SOLVES)
+def test_backward_does_not_factor_again(local, factorisations, mode, fn):
+    f = wrap(local.function(fn))
+    gradient = mode(jax.grad(lambda *args: abs(f(*args)).sum()))(*map(jnp.asarray, arguments()))
+    assert gradient.any()
+    assert len(factorisations) == 1
+
+
+@MODES
+def test_a_loss_takes_one_request(remote, requests, mode):
+    step = mode(jax.value_and_grad(wrap(remote.function(lambda x: ag.sum(ag.abs(x) ** 2)))))
+    close(step(jnp.array([3 + 4j])), (np.float64(25), np.array([6 - 8j])))
+    assert requests == ["/v1/run"]
+
+
+def test_mistakes_are_named(remote):
+    with pytest.raises(ag.GraphError, match="shape in advance"):
+        wrap(remote.function(lambda x: ag.values(ag.to_sparse_coo(x))))(jnp.ones(2))
+    f, args = wrap(remote.function(systems.field)), (jnp.zeros(systems.PATTERN.nnz), jnp.ones(N))
+    with pytest.raises(ag.SolveError, match="singular"):
+        f(*args)
+    with pytest.raises(Exception, match="singular"):
+        jax.jit(f)(*args).block_until_ready()

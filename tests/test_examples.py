@@ -1,0 +1,103 @@
+"""Each example reaches its goal at a small size, and its benchmark's contenders agree."""
+
+import importlib
+import re
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from PIL import Image
+from scipy.sparse.linalg import expm_multiply
+
+import argand as ag
+
+pytest.importorskip("matplotlib").use("agg")
+
+from examples import photonics, power_grid, quantum_control
+
+DATA = Path(__file__).parents[2] / "shared" / "data"
+
+
+@pytest.fixture
+def run(server, monkeypatch, capsys, tmp_path):
+    """Runs an example as a user would, on a server unless `local`. Gives the numbers it prints."""
+
+    def run(example, *args, local=False):
+        picture, where = tmp_path / "picture.png", [] if local else ["--url", server.url]
+        monkeypatch.setattr(sys, "argv", [example, *map(str, args), *where, f"--picture={picture}"])
+        importlib.import_module(f"examples.{example}").main()
+        with Image.open(picture) as image:
+            assert len(np.unique(image)) > 50
+        return [float(number) for number in re.findall(r"\d+\.\d+", capsys.readouterr().out)]
+
+    return run
+
+
+@pytest.mark.parametrize("local", [True, False])
+def test_the_lens_focuses(run, local):
+    [gain] = run("photonics", "--size", 80, local=local)
+    assert gain > 3
+
+
+def test_the_boundaries_absorb():
+    scene = photonics.Scene(60)
+    field = ag.local("cpu").run(scene.field(ag.tensor(np.ones(60 * 60)))).reshape(60, 60)
+    np.testing.assert_allclose(abs(field[15:-12, 12:-12]), 1, atol=0.05)
+
+
+def test_the_grid_estimate_beats_its_meters(run):
+    closer, angle_error = run("power_grid", "--size", 500)
+    assert closer > 3
+    assert angle_error < 0.01
+
+
+@pytest.mark.skipif(not DATA.exists(), reason="no shared data")
+def test_case118(run):
+    closer, angle_error = run("power_grid", DATA / "case118_Ybus.mtx")
+    assert closer > 3
+    assert angle_error < 0.01
+    solution = np.loadtxt(DATA / "case118_solution.csv", delimiter=",", skiprows=1)
+    Y, truth = sp.csr_array(ag.load(DATA / "case118_Ybus.mtx")), solution[:, 2:4] @ [1, 1j]
+    V, _ = power_grid.estimate(
+        ag.local("cpu"), power_grid.Meters(Y, truth, np.random.default_rng(0))
+    )
+    np.testing.assert_allclose(V, truth, atol=2 * power_grid.MAGNITUDE_NOISE)
+
+
+def test_the_pulses_entangle(run, monkeypatch):
+    found, optimise = [], quantum_control.optimise
+    monkeypatch.setattr(
+        quantum_control, "optimise", lambda *args: found.append(optimise(*args)) or found[0]
+    )
+    after, before = run("quantum_control", "--size", 4)
+    assert after > 0.999 > 0.9 > before
+    ring = quantum_control.Ring(4)
+    state = ring.start
+    for coupling, field in found[0]:
+        state = expm_multiply(1j * ring.dt * (coupling * ring.ZZ + field * ring.X), state)
+    assert abs(ring.target @ state) ** 2 > 0.999
+
+
+def test_the_network_learns_its_charge(run):
+    pytest.importorskip("torch")
+    accuracy, plain, charge = run("graph_network", "--size", 2000)
+    assert accuracy > 0.8 > plain + 0.15
+    assert charge > 0.1
+
+
+@pytest.mark.parametrize(
+    ("example", "size"),
+    [("photonics", 60), ("power_grid", 100), ("quantum_control", 3), ("graph_network", 100)],
+)
+def test_jax_and_pytorch_agree_on_the_gradient(example, size, monkeypatch):
+    monkeypatch.setattr(quantum_control, "STEPS", 10)
+    pytest.importorskip("torch")
+    pytest.importorskip("jax")
+    from benchmarks import examples
+
+    problem, parameters, step = examples.prepare(ag.local("cpu"), example, size)
+    for name, peer in dict(examples.contenders(example, problem)).items():
+        if "BC" not in name:  # JAX's sparse types are slow to compile
+            examples.check(name, peer(*parameters), step(*parameters))

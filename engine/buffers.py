@@ -3,7 +3,6 @@
 import itertools
 import threading
 import weakref
-from collections import deque
 
 import numpy as np
 
@@ -16,38 +15,49 @@ STAGGER = 1024
 
 
 class BufferPool:
-    """Lends cache-line-aligned blocks, each of which comes back when its last view dies."""
+    """Lends cache-line-aligned blocks, each of which comes back when its last view dies.
+
+    It keeps no more spare than `limit`, or twice the most that was ever lent at once.
+    """
 
     def __init__(self, limit: int) -> None:
         self.limit = limit
-        self._spare: deque[memoryview] = deque()  # oldest first
-        self._lock = threading.RLock()  # a finaliser can run at any allocation
+        self.nbytes = self._lent = self._most_lent = 0
+        self._spare: dict[int, list[memoryview]] = {}  # by size, least recently returned first
+        self._loans: dict[int, tuple[weakref.ref[HostArray], memoryview]] = {}
+        self._lock = threading.RLock()  # a loan can end at any allocation
         self._lines = itertools.count(0, 149)
-        self.nbytes = 0
 
     def empty(self, size: int, dtype: DType) -> HostArray:
         nbytes = size * dtype.itemsize
         if nbytes < POOLED_BYTES:
             return np.empty(size, dtype)
-        block = self._take(nbytes)
+        nbytes += -nbytes % (1 << (nbytes.bit_length() - 5))  # so that similar sizes share blocks
+        with self._lock:
+            block = self._take(nbytes) or self._allocate(nbytes)
+            self._lent += nbytes
+            self._most_lent = max(self._most_lent, self._lent)
         # Views of this array refer to it, and not to the block, since that is no array.
         array = np.frombuffer(block, dtype, size)
-        weakref.finalize(array, self._give_back, block).atexit = False
+        loan = weakref.ref(array, self._give_back)
+        self._loans[id(loan)] = loan, block
         return array
 
     def shrink(self, nbytes: int) -> None:
         with self._lock:
             while self._spare and self.nbytes > nbytes:
-                self.nbytes -= len(self._spare.popleft())
+                self._take(next(iter(self._spare)))
 
-    def _take(self, nbytes: int) -> memoryview:
-        with self._lock:
-            for _ in range(len(self._spare)):  # newest first: it may still be in the CPU's cache
-                block = self._spare.pop()
-                if nbytes <= len(block) <= nbytes + nbytes // 8:
-                    self.nbytes -= len(block)
-                    return block
-                self._spare.appendleft(block)
+    def _take(self, nbytes: int) -> memoryview | None:
+        if not (blocks := self._spare.pop(nbytes, None)):
+            return None
+        block = blocks.pop()  # the newest, which may still be in the processor's cache
+        self.nbytes -= nbytes
+        if blocks:
+            self._spare[nbytes] = blocks
+        return block
+
+    def _allocate(self, nbytes: int) -> memoryview:
         if nbytes < HUGE_PAGE // 2:
             fresh = np.empty(nbytes + ALIGNMENT, np.uint8)
             start = -fresh.ctypes.data % ALIGNMENT
@@ -58,8 +68,14 @@ class BufferPool:
             start = -fresh.ctypes.data % HUGE_PAGE + next(self._lines) % STAGGER * ALIGNMENT
         return fresh.data[start : start + nbytes]
 
-    def _give_back(self, block: memoryview) -> None:
+    def _give_back(self, loan: weakref.ref[HostArray]) -> None:
+        _, block = self._loans.pop(id(loan))
+        nbytes = len(block)
         with self._lock:
-            self._spare.append(block)
-            self.nbytes += len(block)
-            self.shrink(self.limit)
+            blocks = self._spare.pop(nbytes, [])
+            blocks.append(block)
+            self._spare[nbytes] = blocks
+            self._lent -= nbytes
+            self.nbytes += nbytes
+            if self.nbytes > (limit := min(self.limit, 2 * self._most_lent)):
+                self.shrink(limit)

@@ -14,7 +14,7 @@ from argand.engine.primitives.sparse import Gather, SegmentSum, is_scatter
 from argand.engine.scalar import FUNCTIONS
 
 KERNEL_COST = 160  # keeps compiling quick, and the arrays of one loop few
-LARGE, WAITING_COST = 1 << 16, 16  # of each large result that is held until the loop runs
+LARGE, WAITING_COST = 1 << 12, 16  # of each large result that is held until the loop runs
 INLINED_NODES = 4
 
 
@@ -96,7 +96,9 @@ def schedule(outputs: Sequence[Node]) -> list[Step]:
             stored = [n for n in members if n in results or not inside.issuperset(users[n])]
             loop = _LoopBuilder(size, inlined).build(members, stored) if size else None
             reads = loop.inputs if loop else members[0].args
-            earlier = [steps[node] for node in reads if node in steps]
+            # The longest chains first, so that what is quick to make doesn't wait for them.
+            computed = sorted((n for n in reads if n in steps), key=lambda n: -levels[n])
+            earlier = [steps[node] for node in computed]
             steps |= dict.fromkeys(stored, Step(loop, stored, reads, earlier))
     # Depth first, so that a step runs just before its results are needed.
     return in_order(steps[node] for node in outputs if node in steps)

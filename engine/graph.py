@@ -77,7 +77,7 @@ class Tensor:
     def H(self) -> "Tensor":
         """The conjugate transpose; of each matrix, for a batch."""
         axes = list(range(self.ndim))
-        return apply("conj", apply("transpose", self, axes[:-2] + axes[-2:][::-1]))
+        return apply("transpose", apply("conj", self), axes[:-2] + axes[-2:][::-1])
 
     __add__, __radd__ = _operator("add"), _operator("add", reflected=True)
     __sub__, __rsub__ = _operator("subtract"), _operator("subtract", reflected=True)

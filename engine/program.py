@@ -12,7 +12,7 @@ from argand.engine.dtypes import Array, DType
 from argand.engine.fusion import Step, schedule, simplify
 from argand.engine.graph import in_order
 from argand.engine.node import Constant, Input, Literal, Node
-from argand.engine.primitives.dense import Reinterpret
+from argand.engine.primitives.dense import Reinterpret, Stretch
 
 NODE_BYTES = 4096  # a node's Python objects and its share of machine code, roughly
 
@@ -44,21 +44,23 @@ class Program:
         self.outputs = list(zip(map(slots.__getitem__, outputs), _shared(outputs), strict=True))
 
         work = schedule(outputs)
-        last_reader = {node: step for step in work for node in step.reads}
-        for node in outputs:
-            last_reader.pop(node, None)
-        freed = [{node for node in step.reads if last_reader.get(node) is step} for step in work]
+        # An array is held until the last use of any view of it.
+        last_reader = {x: step for step in work for node in step.reads for x in _bases(node)}
+        kept = {x for node in outputs for x in _bases(node)}
+        freed: dict[Step, list[Node]] = {step: [] for step in work}
+        for node, step in last_reader.items():
+            freed[step] += [node] * (node not in kept)
         held = self.peak = 0
-        for step, done in zip(work, freed, strict=True):
-            held += sum(map(_nbytes, step.writes))
+        for step, done in freed.items():
+            held += sum(_nbytes(node) for node in step.writes if not _is_view(node))
             self.peak = max(self.peak, held)
-            held -= sum(_nbytes(node) for node in done if node.args)
+            held -= sum(_nbytes(node) for node in done if node.args and not _is_view(node))
         held += sum(_nbytes(order[slot]) for slot, shared in self.outputs if shared)
         self.peak = max(self.peak, held)
         device.require(self.peak, "the graph")
 
         self.steps = []
-        for step, done in zip(work, freed, strict=True):
+        for step, done in freed.items():
             checkpoint()
             self.steps.append(_bind(backend, step, slots, [slots[node] for node in done]))
 
@@ -102,6 +104,18 @@ def _bind(backend: Backend, step: Step, slots: dict[Node, int], free: list[int])
     return Bound(launch, allocate, [slots[node] for node in step.writes] + args, None, free)
 
 
+def _is_view(node: Node) -> bool:
+    return isinstance(node.op, Reinterpret | Stretch)
+
+
+def _bases(node: Node) -> list[Node]:
+    """The node, and all that it is a view of."""
+    chain = [node]
+    while _is_view(chain[-1]):
+        chain.append(chain[-1].args[0])
+    return chain
+
+
 def _nbytes(node: Node) -> int:
     return node.size * node.dtype.itemsize
 
@@ -115,12 +129,13 @@ def _constant(device: Device, node: Node) -> Array:
 
 
 def _shared(outputs: Sequence[Node]) -> list[bool]:
-    """Which outputs lie in memory that an input, a constant or an earlier output has too."""
+    """Which outputs are part of a larger array, or are an input, constant or earlier output."""
     owners: set[Node] = set()
     shared = []
     for node in outputs:
-        while isinstance(node.op, Reinterpret):
-            node = node.args[0]
-        shared.append(not node.args or node in owners)
-        owners.add(node)
+        *views, owner = _bases(node)
+        is_part = any(isinstance(view.op, Stretch) for view in views)
+        shared.append(is_part or not owner.args or owner in owners)
+        if not is_part:
+            owners.add(owner)
     return shared

@@ -19,7 +19,7 @@ from argand.engine.dtypes import (
     working,
 )
 from argand.engine.errors import TensorError
-from argand.engine.index import grouping
+from argand.engine.index import Runs, grouping
 from argand.engine.pattern import Pattern, crows, from_coo, from_csr
 from argand.engine.spec import Format, Shape, Spec, check, dense
 
@@ -49,7 +49,10 @@ class Value:
         if self.pattern is None:
             return []
         if self.spec.format == "csr":
-            return [crows(self.device, self.pattern), self.pattern.coords[-1].on(HOST)]
+            rows, cols = self.pattern.coords[-2:]
+            if isinstance(rows, Runs) and self.spec.ndim == 2:
+                return [rows.offsets.on(HOST), cols.on(HOST)]
+            return [crows(self.device, self.pattern), cols.on(HOST)]
         return self.pattern.on(HOST)
 
 

@@ -165,5 +165,4 @@ def _spgemm(
     row = c.cols.bound * (1 + compensated)
     scalars = row * (1 + is_complex(dtype))
     launcher = by_rows(function, terms.take(a.offsets.on(HOST)), 32, scalars, *indices)
-    threads = launcher.threads = min(launcher.threads, POOL.size)
-    return lambda *arrays: launcher(*arrays, HOST.empty(threads * row, dtype))
+    return lambda *arrays: launcher(*arrays, HOST.empty(launcher.threads * row, dtype))

@@ -20,7 +20,8 @@ VECTOR_BITS = 512 if FEATURES.get("avx512dq") else 256 if FEATURES.get("avx2") e
 _MACHINE = llvm.Target.from_default_triple().create_target_machine(
     PROCESSOR, FEATURES.flatten(), opt=2, reloc="pic", codemodel="small"
 )
-_JIT = llvm.create_lljit_compiler()
+# The older linker may put a kernel's constants over 2 GiB from its code, and then aborts.
+_JIT = llvm.create_lljit_compiler(use_jit_link=sys.platform != "win32")
 _LOCK = threading.Lock()
 _NAMES = itertools.count()
 

@@ -12,7 +12,7 @@ from argand.engine.dtypes import HostArray
 from argand.engine.index import Index
 from argand.engine.threads import POOL
 
-WORK_PER_THREAD = 1 << 19  # bytes moved, or the like; less doesn't pay for waking a thread
+WORK_PER_THREAD = 1 << 21  # bytes moved, or the like; less doesn't pay for waking a thread
 TASK_BYTES = 1 << 18
 
 
@@ -28,7 +28,7 @@ class Launcher:
     def __init__(self, function: Function, tasks: int, work: int, *bound: int | HostArray) -> None:
         self._function, self._bound = function, bound
         self._head = [0, 0, tasks, *(x if isinstance(x, int) else id(x) for x in bound)]
-        self.threads = max(1, min(tasks, work // WORK_PER_THREAD))
+        self.threads = max(1, min(tasks, work // WORK_PER_THREAD, POOL.size))
 
     def __call__(self, *arrays: HostArray) -> int:
         """Returns the kernel's status."""

@@ -32,6 +32,7 @@ STAGE_BYTES = 1 << 16
 class Variant(NamedTuple):
     lanes: int
     careful: bool
+    reads_ahead: bool
     streamed: tuple[int, ...]  # the stores that go past the caches
     scattered: tuple[int, ...]  # the indices whose elements are fetched one by one, ahead of time
 
@@ -76,9 +77,10 @@ class _Window:
 class _Writer:
     def __init__(self, kernel: Kernel, variant: Variant) -> None:
         self.kernel, self.loads = kernel, kernel.loads
-        self.lanes, careful, self.streamed, self.scattered = variant
+        self.lanes, careful, reads_ahead, self.streamed, self.scattered = variant
         self.body = trace_kernel(kernel, careful)
         code = self.code = Code()
+        self.prefetch = prefetch if reads_ahead else lambda *_, **__: None
         self.size, self.blocks = code.integer(), code.integer()
         self.indices = [code.array(type_of(index.dtype)) for index in kernel.indices]
         self.edges = {
@@ -172,7 +174,7 @@ class _Writer:
     def load(self, load: Load, start: Register) -> list[Register]:
         array, count = self.inputs[load.array], 1 + is_complex(load.dtype)
         if load.access == "each":
-            prefetch(array.at(start * count), self.lanes * load.dtype.itemsize)
+            self.prefetch(array.at(start * count), self.lanes * load.dtype.itemsize)
             return self.unpack(array.at(start * count).load(self.lanes * count), load.dtype)
         places = self.follow(load.via, array, count, start, self.nothing)
         if load.via in self.scattered:
@@ -180,10 +182,10 @@ class _Writer:
                 (start + ELEMENTS_AHEAD).at_most(self.size - self.lanes)
             )
             for lane in range(self.lanes):
-                prefetch(array.at(later.position(lane) * count), ahead=0)
+                self.prefetch(array.at(later.position(lane) * count), ahead=0)
         else:
             for place in places[:: max(1, LINE // 2 // load.dtype.itemsize)]:
-                prefetch(place)
+                self.prefetch(place)
         pieces = [place.load(count) for place in places]
         while len(pieces) > 1:
             both = range(2 * pieces[0].type.lanes)
@@ -220,7 +222,7 @@ class _Writer:
     ) -> list[Pointer]:
         """The element of `array` that each lane's index names."""
         code, lanes, index = self.code, self.lanes, self.indices[via].at(start)
-        prefetch(index)
+        self.prefetch(index)
         positions = index.load(lanes).cast("sext", I64.times(lanes))
         base, instead = (x.cast("ptrtoint", I64).splat(lanes) for x in (array.address, absent))
         addresses = base + positions * (count * array.type.bits // 8)

@@ -15,12 +15,13 @@ from argand.engine.cpu.launch import Launcher, compiled
 from argand.engine.cpu.map_code import BLOCK, BLOCKS_PER_TASK, Variant, map_code, summed_in
 from argand.engine.cpu.streaming import STREAMED_BYTES, is_scattered
 from argand.engine.device import HOST, Device, plan
-from argand.engine.dtypes import BOOL, HostArray
+from argand.engine.dtypes import BOOL, INT64, HostArray
 from argand.engine.index import Index, is_onto
 from argand.engine.kernel import Apply, Kernel, Load
 from argand.engine.scalar import FUNCTIONS
 from argand.engine.scalar.casts import storage
 
+LONG = 1 << 15  # elements; the arrays of a shorter loop are likely in the cache
 UNROLLED_SIZE, UNROLLED_COST = 1 << 14, 80  # where it repays the longer compile
 
 
@@ -55,10 +56,11 @@ def prepare_map(kernel: Kernel, size: int, indices: Sequence[Index]) -> Launch:
 
     @functools.cache
     def launcher(careful: bool) -> Launcher:
-        function = compiled(map_code, kernel, Variant(lanes, careful, tuple(streamed), scattered))
+        variant = Variant(lanes, careful, size >= LONG, tuple(streamed), scattered)
+        function = compiled(map_code, kernel, variant)
         return Launcher(function, -(-blocks // BLOCKS_PER_TASK), work, size, blocks, *bound)
 
-    quick = launcher(False)
+    quick, is_short = launcher(False), blocks <= 32
 
     def launch(*arrays: HostArray) -> None:
         args = [*arrays, np.empty(blocks, BOOL)]
@@ -68,8 +70,10 @@ def prepare_map(kernel: Kernel, size: int, indices: Sequence[Index]) -> Launch:
             args[at] = np.empty(blocks, dtype)
         if quick(*args):
             launcher(True)(*args)
-        for at, _ in sums:
-            arrays[at][0] = np.add.reduce(args[at]) if blocks > 1 else args[at][0]
+        for at, dtype in sums:
+            arrays[at][0] = (
+                sum(args[at].tolist()) if is_short and dtype != INT64 else np.add.reduce(args[at])
+            )
 
     return launch
 

@@ -26,6 +26,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 REQUIRED = inspect.Parameter.empty
 UNCHECKED = ("cast", "take")  # a number given to these is not promoted
+PLAIN_TYPES = frozenset([int, bool, str, type(None)])  # of attrs that are read only once
 REMEMBERED_ARGS = 8  # rules of longer lists aren't worth their memory
 
 
@@ -51,7 +52,10 @@ class Op:
         self._expands = signature.return_annotation is not Rule
         self._takes_list = self.parameters[0].kind == "tensors"
         self._arity = sum(p.kind == "tensor" for p in self.parameters)
-        self._all_optional = all(p.default is not REQUIRED for p in self.parameters if p.attr)
+        self._required = sum(p.kind == "tensor" and p.default is REQUIRED for p in self.parameters)
+        self._positional = functools.lru_cache(64, typed=True)(
+            lambda *attrs: self._bind((0,) * self._arity + attrs, {})[1]
+        )
         self._plain = Call(name)
         self._remembered = functools.lru_cache(256)(self._rule)
         self.__signature__ = inspect.Signature(
@@ -64,16 +68,18 @@ class Op:
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         try:
-            if len(args) == self._arity > 0 and self._all_optional and not kwargs:
-                tensors, call = [as_tensor(arg) for arg in args if arg is not None], self._plain
-                if len(tensors) < len(args):
-                    tensors, call = self._bind(args, kwargs)
+            count = self._arity
+            plain = not kwargs and len(args) >= self._required > 0
+            if plain and PLAIN_TYPES.issuperset(map(type, args[count:])):
+                given = args[:count] if args[:count][-1] is not None else args[: self._required]
+                tensors = [x if type(x) is Tensor else as_tensor(x) for x in given]
+                call = self._positional(*args[count:])
             else:
                 tensors, call = self._bind(args, kwargs)
             if self._expands:
                 return self._define(*tensors, **dict(call.attrs))
             spec = self.rule(call, tuple([tensor.spec for tensor in tensors])).spec
-            if self._narrows(spec):
+            if spec.dtype.kind in "iu" and self._narrows(spec):
                 _check_python_integers(tensors, spec)
         except ArgandError as error:
             raise type(error)(f"{self.name}: {error}") from None

@@ -1,6 +1,7 @@
 """Primitives that NumPy and CuPy already do well: moving, summing and multiplying dense arrays."""
 
 import math
+import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -10,7 +11,7 @@ import numpy as np
 from argand.engine.backend import Backend, Launch
 from argand.engine.dtypes import Array, complex_of, real_of
 from argand.engine.index import Index, Runs
-from argand.engine.node import FILL, Node, Primitive, make, summed_as, zeros
+from argand.engine.node import FILL, RESHAPE, Node, Primitive, make, summed_as, zeros
 from argand.engine.spec import Shape
 
 Box: TypeAlias = tuple[range, ...]  # the positions along each axis
@@ -73,6 +74,17 @@ class Window(Primitive):
 
 
 @dataclass(frozen=True)
+class Stretch(Window):
+    """A window whose elements lie together, and need no copy."""
+
+    returns = True
+
+    def prepare(self, backend: Backend, node: Node) -> Callable[..., Array]:
+        start = sum(at[0] * math.prod(self.source[n + 1 :]) for n, at in enumerate(self.box))
+        return operator.itemgetter(slice(start, start + node.size))
+
+
+@dataclass(frozen=True)
 class Place(Primitive):
     """Adds each argument to its box in an array of zeros. If `tiled`, they cover it exactly."""
 
@@ -107,21 +119,38 @@ class Place(Primitive):
 
 @dataclass(frozen=True)
 class Matmul(Primitive):
-    """Of two stacks of as many matrices."""
+    """Of two stacks of as many matrices, each of which may be stored transposed."""
 
     inner: int
+    flipped: tuple[bool, bool]
 
     def gradient(self, node: Node, cotangent: Node, arg: int) -> Node:
-        adjoint = transpose(node.args[1 - arg].conj(), (0, 2, 1))
-        return matmul(cotangent, adjoint) if arg == 0 else matmul(adjoint, cotangent)
+        own, other = self.flipped[arg], self.flipped[1 - arg]
+
+        def product(g: Node, z: Node) -> Node:
+            if own == bool(arg):
+                return _matmul(g, z, (own, other == own))
+            return _matmul(z, g, (other == own, own))
+
+        z = node.args[1 - arg]
+        if cotangent.size + node.args[arg].size < z.size:  # conjugate what is smaller
+            return product(cotangent.conj(), z).conj()
+        return product(cotangent, z.conj())
 
     def prepare(self, backend: Backend, node: Node) -> Launch:
         device, inner, (count, rows, cols) = backend.device, self.inner, node.shape
         xp, dtype = device.xp, node.dtype
 
+        def matrices(x: Array, y: Array) -> list[Array]:
+            return [
+                z.reshape(count, n, m).swapaxes(1, 2) if flipped else z.reshape(count, m, n)
+                for z, flipped, m, n in zip(
+                    (x, y), self.flipped, (rows, inner), (inner, cols), strict=True
+                )
+            ]
+
         def at_once(out: Array, x: Array, y: Array) -> None:
-            x, y = x.reshape(count, rows, inner), y.reshape(count, inner, cols)
-            xp.matmul(x, y, out=out.reshape(count, rows, cols))
+            xp.matmul(*matrices(x, y), out=out.reshape(count, rows, cols))
 
         # BLAS works on large results in blocks itself, but lets a few long sums drift.
         if inner < LONG_PRODUCT or min(rows, cols) > PRODUCT_BLOCK // 8 or dtype.kind not in "fc":
@@ -130,7 +159,7 @@ class Matmul(Primitive):
         add_up = Reduce((count, blocks + 1, rows * cols)).prepare(backend, node)
 
         def in_blocks(out: Array, x: Array, y: Array) -> None:
-            x, y = x.reshape(count, rows, inner), y.reshape(count, inner, cols)
+            x, y = matrices(x, y)
             left = x[..., :edge].reshape(count, rows, blocks, -1).swapaxes(1, 2)
             sums = device.zeros(out.size * (blocks + 1), dtype).reshape(count, -1, rows, cols)
             sums[:, :blocks] = xp.matmul(left, y[:, :edge].reshape(count, blocks, -1, cols))
@@ -201,7 +230,9 @@ def window(x: Node, box: Box) -> Node:
         return x.args[0].fill(shape)
     if box == tuple(map(range, x.shape)):
         return x
-    return make(Window(x.shape, box), (x,), shape)
+    cut = next((axis for axis, length in enumerate(shape) if length != 1), len(shape) - 1)
+    is_stretch = box[cut].step == 1 and box[cut + 1 :] == tuple(map(range, x.shape[cut + 1 :]))
+    return make((Stretch if is_stretch else Window)(x.shape, box), (x,), shape)
 
 
 def along(shape: Shape, axis: int, positions: range) -> Box:
@@ -228,7 +259,24 @@ def concat(pieces: Sequence[Node], axis: int) -> Node:
 
 
 def matmul(x: Node, y: Node) -> Node:
-    return make(Matmul(x.shape[2]), (x, y), (*x.shape[:2], y.shape[2]))
+    """A transposed operand is read as it lies."""
+    a, b = _untransposed(x), _untransposed(y)
+    return _matmul(a or x, b or y, (bool(a), bool(b)))
+
+
+def _untransposed(x: Node) -> Node | None:
+    root = x.args[0] if x.op is RESHAPE else x
+    if not isinstance(root.op, Transpose) or root.shape[-2:] != x.shape[1:]:
+        return None
+    *batch, row, col = range(len(root.shape))
+    is_swap = root.op.perm == (*batch, col, row)
+    return root.args[0].reshape((x.shape[0], x.shape[2], x.shape[1])) if is_swap else None
+
+
+def _matmul(x: Node, y: Node, flipped: tuple[bool, bool]) -> Node:
+    rows, inner = x.shape[:0:-1] if flipped[0] else x.shape[1:]
+    cols = y.shape[1] if flipped[1] else y.shape[2]
+    return make(Matmul(inner, flipped), (x, y), (x.shape[0], rows, cols))
 
 
 def _slices(box: Box) -> tuple[slice, ...]:

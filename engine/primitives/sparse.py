@@ -8,7 +8,7 @@ from argand.engine.backend import Backend, Launch
 from argand.engine.dtypes import is_complex
 from argand.engine.index import Index
 from argand.engine.node import FILL, Node, Primitive, make, summed_as
-from argand.engine.primitives.dense import as_complex, as_pairs
+from argand.engine.primitives.dense import Reinterpret, as_complex, as_pairs
 from argand.engine.products import Product
 
 Conjugate: TypeAlias = tuple[bool, bool]
@@ -129,6 +129,9 @@ def sddmm(u: Node, v: Node, rows: Index, cols: Index) -> Node:
     """The entries (rows[e], cols[e]) of u vᵀ."""
     if u.shape[1] == 1:
         return (gather(u, rows) * gather(v, cols)).reshape((rows.size,))
+    if all(isinstance(x.op, Reinterpret) and x.args[0].shape[1] == 1 for x in (u, v)):
+        z, w = gather(u.args[0], rows), gather(v.args[0], cols)
+        return z.map("dot", w).reshape((rows.size,))
     args, conjugate = _unconjugated(u, v)
     return make(Sddmm(rows, cols, u.shape[1], conjugate), args, (rows.size,)).cast(u.dtype)
 

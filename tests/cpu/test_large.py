@@ -1,0 +1,142 @@
+"""Sizes at which the CPU back end streams, stripes, merges by rows and copies on write."""
+
+import gc
+import tracemalloc
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from numpy.testing import assert_allclose, assert_array_equal
+
+import argand as ag
+from argand.engine.device import HOST
+
+SIDE, ENTRIES = 90_001, 600_000
+
+
+@pytest.fixture(scope="module")
+def client():
+    return ag.local("cpu")
+
+
+def values(rng, *shape, dtype=complex):
+    z = rng.standard_normal(shape) + 1j * rng.standard_normal(shape)
+    return (z if np.dtype(dtype).kind == "c" else z.real).astype(dtype)
+
+
+def matrix(seed, reach, dtype=complex, entries=ENTRIES, side=SIDE):
+    """Entries lie within `reach` of the diagonal. A stretch of rows is empty."""
+    rng = np.random.default_rng(seed)
+    rows = rng.integers(side, size=entries)
+    rows = rows[(rows < seed * side // 8) | (rows > (seed + 1) * side // 8)]
+    cols = (rows + rng.integers(reach, size=rows.size)) % side
+    return sp.csr_array((values(rng, rows.size, dtype=dtype), (rows, cols)), (side, side))
+
+
+def on(pattern, other):
+    """The values of `other` at the entries of `pattern`."""
+    return other.tocsr()[*pattern.tocoo().coords]
+
+
+def assert_close(actual, wanted):
+    assert_allclose(
+        actual, wanted, rtol=0, atol=200 * np.finfo(actual.dtype).eps * abs(wanted).max()
+    )
+
+
+@pytest.mark.parametrize("dtype", [np.complex128, np.complex64, np.float64])
+@pytest.mark.parametrize("op", ["add", "multiply"])
+@pytest.mark.parametrize("shuffled", [False, True])
+def test_different_patterns(client, op, dtype, shuffled):
+    A, B = matrix(1, 20, dtype, 800_000), matrix(3, 20, dtype, 800_000)
+    if shuffled:
+        B, order = B.tocoo(), np.random.default_rng(0).permutation(B.nnz)
+        B = sp.coo_array((B.data[order], (B.row[order], B.col[order])), B.shape)
+    x, y = ag.tensor(A), ag.tensor(B)
+    z = getattr(ag, op)(x, y)
+    C, dA, dB = client.run(z, *ag.grad(ag.sum(ag.abs(z) ** 2), [x, y]))
+    wanted = A + B.tocsr() if op == "add" else A * B.tocsr()
+    assert_array_equal(C.indptr, wanted.indptr)
+    assert_array_equal(C.indices, wanted.indices)
+    assert_close(C.data, wanted.data)
+    assert_close(dA.data, 2 * on(A, wanted if op == "add" else wanted * B.conj()))
+    assert_close(dB.data, 2 * on(B, wanted if op == "add" else wanted * A.conj()))
+
+
+def test_special_values_among_ordinary_ones(client):
+    z = values(np.random.default_rng(0), 300_007)
+    z[[0, 1023, 1024, 150_000, -1]] = [0, 1e300 + 1e300j, np.inf, 1e-310j, complex(-9, -0.0)]
+    x = ag.tensor(z)
+    root, size = client.run(ag.sqrt(x), ag.abs(x))
+    assert_allclose(root, np.sqrt(z), rtol=1e-15)
+    assert_allclose(size, np.abs(z), rtol=1e-15)
+
+
+@pytest.mark.parametrize("reach", [20, SIDE])
+@pytest.mark.parametrize("columns", [(), (3,), (4,), (19,)])
+def test_times_dense(client, reach, columns):
+    rng = np.random.default_rng(0)
+    A, X, G = matrix(2, reach, entries=300_000), *values(rng, 2, SIDE, *columns)
+    a, x = ag.tensor(A), ag.tensor(X)
+    y = a @ x
+    Y, dA, dX = client.run(y, *ag.grad(y, [a, x], G))
+    rows, cols = A.tocoo().coords
+    assert_close(Y, A @ X)
+    assert_close(dX, A.conj().T @ G)
+    assert_close(dA.data, (G[rows] * X[cols].conj()).reshape(A.nnz, -1).sum(1))
+
+
+@pytest.mark.parametrize("reach", [20, 9001])
+def test_times_sparse(client, reach):
+    A, B = (matrix(seed, reach, entries=50_000, side=9001) for seed in (1, 4))
+    a, b = ag.tensor(A), ag.tensor(B)
+    c = a @ b
+    C, dA, dB = client.run(c, *ag.grad(ag.sum(ag.abs(c) ** 2), [a, b]))
+    wanted = (A @ B).sorted_indices()
+    assert_array_equal(C.indices, wanted.indices)
+    assert_close(C.data, wanted.data)
+    assert_close(dA.data, 2 * on(A, wanted @ B.conj().T))
+    assert_close(dB.data, 2 * on(B, A.conj().T @ wanted))
+
+
+@pytest.mark.parametrize("format", ["csr", "coo"])
+def test_repeated_results_share_nothing(client, format):
+    A = matrix(1, 20).asformat(format)
+    resident = client.put(A)
+    results = [client.run(resident) for _ in range(6)]
+    for result in results[:-1]:
+        columns = result.indices if format == "csr" else result.coords[1]
+        assert_array_equal(columns, A.tocoo().col)
+        columns[:] = result.data[:] = 0
+    del resident
+    gc.collect()
+    assert (results[-1] != A).nnz == 0
+
+
+def test_many_steps_hold_few_gradients_at_once(client):
+    A = matrix(1, 20, entries=50_000, side=1000)
+    a, state = ag.tensor(A / 10), ag.tensor(np.ones((1000, 2), complex))
+    for _ in range(200):
+        state = a @ state
+    gradient = ag.grad(ag.sum(ag.abs(state)), a)
+    client.run(gradient)
+    HOST.buffers.shrink(0)
+    tracemalloc.start()
+    client.run(gradient)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 80 * A.data.nbytes
+
+
+@pytest.mark.parametrize("shape", [(3, 4, 5), (30, 40, 1), (2, 3000, 3)])
+@pytest.mark.parametrize("flip_x", [False, True])
+@pytest.mark.parametrize("flip_y", [False, True])
+def test_dense_operands_stored_transposed(client, shape, flip_x, flip_y):
+    rng, (m, k, n) = np.random.default_rng(0), shape
+    X, Y, G = values(rng, m, k), values(rng, k, n), values(rng, m, n)
+    x, y = ag.tensor(X.T if flip_x else X), ag.tensor(Y.T if flip_y else Y)
+    z = (x.T if flip_x else x) @ (y.T if flip_y else y)
+    Z, dX, dY = client.run(z, *ag.grad(z, [x, y], G))
+    assert_close(Z, X @ Y)
+    assert_close(dX.T if flip_x else dX, G @ Y.conj().T)
+    assert_close(dY.T if flip_y else dY, X.conj().T @ G)

@@ -57,7 +57,8 @@ class Program:
             held -= sum(_nbytes(node) for node in done if node.args and not _is_view(node))
         held += sum(_nbytes(order[slot]) for slot, shared in self.outputs if shared)
         self.peak = max(self.peak, held)
-        device.require(self.peak, "the graph")
+        # A loop may store nothing, but one over more elements than there are bytes would never end.
+        device.require(max([self.peak, *(s.loop.size for s in work if s.loop)]), "the graph")
 
         self.steps = []
         for step, done in freed.items():

@@ -140,3 +140,9 @@ def test_dense_operands_stored_transposed(client, shape, flip_x, flip_y):
     assert_close(Z, X @ Y)
     assert_close(dX.T if flip_x else dX, G @ Y.conj().T)
     assert_close(dY.T if flip_y else dY, X.conj().T @ G)
+
+
+def test_an_endless_loop_that_stores_nothing_is_refused(client):
+    empty = ag.tensor(sp.coo_array((2**21, 2**21)))
+    with pytest.raises(ag.LimitError, match="budget"):
+        client.run(ag.sum(ag.ones_like(ag.to_dense(empty))))

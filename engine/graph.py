@@ -79,7 +79,11 @@ class Tensor:
         axes = list(range(self.ndim))
         return apply("transpose", apply("conj", self), axes[:-2] + axes[-2:][::-1])
 
-    __add__, __radd__ = _operator("add"), _operator("add", reflected=True)
+    def __radd__(self, other: Any) -> "Tensor":
+        is_start = self.spec.sparse and type(other) is int and other == 0  # of Python's sum
+        return self if is_start else apply("add", other, self)
+
+    __add__ = _operator("add")
     __sub__, __rsub__ = _operator("subtract"), _operator("subtract", reflected=True)
     __mul__, __rmul__ = _operator("multiply"), _operator("multiply", reflected=True)
     __truediv__, __rtruediv__ = _operator("divide"), _operator("divide", reflected=True)

@@ -335,3 +335,8 @@ def test_a_mistake_that_only_data_shows_is_reported_by_run(client):
     assert client.run(values + np.ones(2)).tolist() == [2, 3]
     with pytest.raises(ag.ArgandError, match=r"\(3,\)"):
         client.run(values + np.ones(3))
+
+
+def test_pythons_sum_adds_sparse_tensors(client):
+    A = ag.tensor(csr_array([[1j, 0], [0, 2]]))
+    assert client.run(sum([A, A, A])).data.tolist() == [3j, 6]

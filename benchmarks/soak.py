@@ -97,9 +97,12 @@ def soak(url: str, clients: int, seconds: float) -> bool:
         runs = [pool.submit(one_client, url, seed, start + seconds) for seed in range(clients)]
         for tick in range(1, 61):
             time.sleep(max(start + seconds * tick / 60 - time.monotonic(), 0))
-            sizes.append(gauges(http)["process_resident_memory_bytes"] / 1e6)
+            now = gauges(http)
+            sizes.append(now["process_resident_memory_bytes"] / 1e6)
             if tick % 6 == 0:
-                print(f"{time.monotonic() - start:5.0f} s {sizes[-1]:7.0f} MB", flush=True)
+                cached = now['argand_memory_bytes{device="host",kind="cached"}'] / 1e6
+                line = f"{sizes[-1]:7.0f} MB, of which {cached:.0f} cached"
+                print(f"{time.monotonic() - start:5.0f} s {line}", flush=True)
         outcomes = sum((run.result() for run in runs), Counter[str]())
         end = gauges(http)
     middle, last = (statistics.median(sizes[a:b]) for a, b in itertools.pairwise([20, 40, 60]))

@@ -49,7 +49,7 @@ class Handlers:
             reply["patterns"] = {
                 name: self._patterns.name(value.pattern, value.spec.format)
                 for name, value in inputs.items()
-                if value.pattern and isinstance(request.inputs[name], models.Tensor)
+                if value.pattern and _brings_indices(request.inputs[name])
             }
             known.update(reply["patterns"].values())
         reply["outputs"] = {
@@ -174,6 +174,10 @@ class Handlers:
 
     def _claim(self, job: Job, nbytes: int, purpose: str) -> None:
         self.memory.with_room(job, functools.partial(job.claim, nbytes, purpose))
+
+
+def _brings_indices(given: Any) -> bool:
+    return isinstance(given, models.Tensor) and given.pattern is None
 
 
 def _number(given: Any) -> bool | int | float | complex:

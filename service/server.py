@@ -25,6 +25,7 @@ from argand.service.models import RUN_EXAMPLE
 from argand.service.records import Recorder
 from argand.service.scheduler import Scheduler
 from argand.service.settings import Settings
+from argand.service.trimming import keep_trimming
 
 KEEP_ALIVE = 75  # seconds; longer than clients and proxies keep an idle connection
 
@@ -78,6 +79,7 @@ def _serve(settings: Settings, executor: Executor, listener: socket.socket) -> N
     for stop in (signal.SIGTERM, signal.SIGINT):  # uvicorn raises them again once it has stopped
         signal.signal(stop, lambda *_: setattr(server, "should_exit", True))
     _warm_up(handlers)
+    keep_trimming()
     host = f"[{address}]" if ":" in address else address
     url = f"{'https' if settings.ssl_certfile else 'http'}://{host}:{port}"
     if keys and not settings.keys:

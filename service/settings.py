@@ -72,7 +72,7 @@ class Settings(BaseSettings):
     )
     max_queue: int = Field(256, ge=0, description="Requests that may wait; more are answered 503.")
     stall_seconds: float = Field(
-        10.0, gt=0, description="Seconds in which a transfer must move another 256 KiB."
+        30.0, gt=0, description="Seconds in which a transfer must move another 256 KiB."
     )
     upload_seconds: float = Field(1800.0, gt=0, description="Seconds for a whole upload.")
     idle_seconds: float = Field(

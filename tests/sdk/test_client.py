@@ -163,12 +163,19 @@ def test_threads_share_a_client(client):
         list(pool.map(check, range(100)))
 
 
-def test_errors_are_the_same_locally_and_remotely(server):
-    outside = ag.sparse_coo_tensor(ag.tensor([[0, 4]]) + 1, [1.0, 2.0], (5,))
+@pytest.mark.parametrize(
+    ("kind", "fn", "args"),
+    [
+        (ag.TensorError, lambda at: ag.sparse_coo_tensor(at + 1, [1.0, 2.0], (5,)), [[[0, 4]]]),
+        (ag.SolveError, ag.solve, [scipy.sparse.csr_array([[1.0, 2], [2, 4]]), [1.0, 0]]),
+        (ag.GraphError, ag.multiply, [np.int8([1]), 300]),
+    ],
+)
+def test_errors_are_the_same_locally_and_remotely(server, kind, fn, args):
     errors = []
     for client in (ag.local("cpu"), ag.connect(server.url)):
-        with client, pytest.raises(ag.ArgandError) as caught:
-            client.run(outside)
+        with client, pytest.raises(kind) as caught:
+            client.function(fn)(*args)
         errors.append((type(caught.value), str(caught.value), caught.value.step))
     assert errors[0] == errors[1]
 

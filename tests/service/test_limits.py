@@ -37,7 +37,14 @@ def column():
     return ag.tensor(scipy.sparse.csr_array(np.ones((N, 1))))
 
 
+def unstructured(size):
+    """Its factors are all but dense."""
+    random = scipy.sparse.random_array((size, size), density=10 / size, dtype=complex, rng=0)
+    return random + 20 * scipy.sparse.eye_array(size)
+
+
 OVERSIZED = {
+    "a factorisation's fill": lambda: ag.solve(unstructured(25_000), np.ones(25_000)),
     "to_dense": lambda: ag.to_dense(corner(2**20, 2**20)),
     "to_dense, just past the budget": lambda: ag.to_dense(corner(2**14, 2**13)),
     "row pointers": lambda: ag.to_sparse_csr(corner(2**40, 2)),

@@ -179,7 +179,7 @@ def test_sigterm_finishes_what_was_accepted(start_gated, gate, pool):
 
 @pytest.fixture(scope="module")
 def strict(start_module_server):
-    return start_module_server(stall_seconds=1, max_memory=200_000_000)
+    return start_module_server(stall_seconds=2, max_memory=200_000_000)
 
 
 def test_a_client_killed_mid_upload_leaves_nothing(server, http):

@@ -10,8 +10,8 @@ import numpy as np
 
 from argand.engine.backend import Launch
 from argand.engine.device import Device, plan
-from argand.engine.dtypes import INT32, DType
-from argand.engine.gpu.compiler import from_file, lanes_for, summed
+from argand.engine.dtypes import INT32, Array, DType
+from argand.engine.gpu.compiler import THREADS, from_file, lanes_for, summed
 from argand.engine.gpu.device import GpuDevice
 from argand.engine.gpu.segments import Terms, prepare_sums
 from argand.engine.index import Index, Rows, Runs, compose, grouping, repeat
@@ -20,7 +20,7 @@ from argand.engine.products import Product
 
 LISTED_PER_ENTRY = 8
 MOST_LISTED = 1 << 26
-SEARCHES_PER_LANE = 8
+SEARCHES_PER_LANE, MOST_SEARCHES_PER_LANE = 8, 64
 
 
 class Listing(NamedTuple):
@@ -96,21 +96,32 @@ def _dots(
 ) -> Launch:
     """X Yᵀ at the entries of `out`."""
     rows, size = Runs(out.offsets), out.cols.size
-    lanes = lanes_for(terms / size / SEARCHES_PER_LANE)
-    function = from_file(
-        device,
-        "dots.cu",
-        T=summed(dtype),
-        Row=rows.dtype,
-        Column=out.cols.dtype,
-        XOffset=x.offsets.dtype,
-        YOffset=y.offsets.dtype,
-        Inner=x.cols.dtype,
-        Entry=y_order.dtype if y_order else INT32,
-        ORDERED=bool(y_order),
-        CONJUGATE_X=conjugate[0],
-        CONJUGATE_Y=conjugate[1],
-        LANES=lanes,
-    )
-    indices = (rows, out.cols, *x, *y, y_order)
-    return function.bind(size * lanes, size, *(index and index.on(device) for index in indices))
+    usual_lanes = lanes_for(terms / size / SEARCHES_PER_LANE)
+    longest = max(THREADS, MOST_SEARCHES_PER_LANE * usual_lanes)
+    arrays = [index and index.on(device) for index in (rows, out.cols, *x, *y, y_order)]
+
+    def prepare(lanes: int, count: int, chosen: Array | None) -> Launch:
+        function = from_file(
+            device,
+            "dots.cu",
+            T=summed(dtype),
+            Row=rows.dtype,
+            Column=out.cols.dtype,
+            XOffset=x.offsets.dtype,
+            YOffset=y.offsets.dtype,
+            Inner=x.cols.dtype,
+            Entry=y_order.dtype if y_order else INT32,
+            ORDERED=bool(y_order),
+            CONJUGATE_X=conjugate[0],
+            CONJUGATE_Y=conjugate[1],
+            LANES=lanes,
+            LONGEST=longest,
+        )
+        return function.bind(count * lanes, size, chosen, *arrays)
+
+    is_long = [device.xp.diff(matrix.offsets.on(device)) > longest for matrix in (x, y)]
+    long = device.xp.flatnonzero(is_long[0].take(arrays[0]) & is_long[1].take(arrays[1]))
+    passes = [prepare(usual_lanes, size, None)]
+    if long.size:
+        passes.append(prepare(THREADS, long.size, long))
+    return lambda *operands: [launch(*operands) for launch in passes]

@@ -104,10 +104,12 @@ def test_sddmm(backend, rng, dtype, width, conjugate):
 
 
 @pytest.mark.parametrize("listed", [True, False], ids=["listed", "searched"])
-@pytest.mark.parametrize(("density", "conjugate"), [(0.05, (True, False)), (0.7, (False, True))])
-def test_spgemm(backend, rng, dtype, monkeypatch, listed, density, conjugate):
+@pytest.mark.parametrize(
+    ("side", "density", "conjugate"), [(300, 0.005, (True, False)), (25, 0.7, (False, True))]
+)
+def test_spgemm(backend, rng, dtype, monkeypatch, listed, side, density, conjugate):
     monkeypatch.setattr(products, "LISTED_PER_ENTRY", 1000 * listed)
-    in_a, in_b = rng.random((20, 60)) < density, rng.random((60, 25)) < density
+    in_a, in_b = rng.random((20, side)) < density, rng.random((side, side + 1)) < density
     in_a[3] = in_b[5] = in_b[:, 7] = True
     in_a[4] = in_b[6] = False
     masks = in_a, in_b, in_a @ in_b

@@ -4,10 +4,12 @@ from importlib import resources
 
 import numpy as np
 import pytest
+import scipy.sparse as sp
 
 import argand as ag
 from argand.engine import index
 from argand.engine.backend import open_backend
+from argand.engine.gpu import products
 from argand.engine.gpu.check import check
 from argand.engine.gpu.compiler import compile_cubin
 from argand.engine.gpu.maps import map_source
@@ -26,7 +28,7 @@ def compiles(request):
 
 @pytest.fixture(scope="module")
 def sources():
-    """Of the device's own check, and of wide rows and wide indices in the other types."""
+    """Of the device's check, and of wide rows, wide indices, other types and a skewed product."""
     seen = []
     backend = EmulatedBackend(lambda source: seen.append(source) or source)
     check(backend, open_backend("cpu"))
@@ -36,6 +38,10 @@ def sources():
             x = ag.tensor(np.ones((70, 70), dtype))
             a = ag.to_sparse_csr(x)
             client_of(backend).keep(a @ x, ag.masked_matmul(x, x, a), a @ a, x[[0, 2]], ag.sum(x))
+        hub = sp.eye_array(300, format="lil")
+        hub[0] = hub[:, 0] = 1
+        patch.setattr(products, "MOST_LISTED", 0)
+        client_of(backend).keep(ag.tensor(hub) @ hub)
     return seen
 
 

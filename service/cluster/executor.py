@@ -89,7 +89,6 @@ class ClusterExecutor:
         try:
             while not concurrent.futures.wait([running], CHECK_SECONDS).done:
                 checkpoint()
-                self._members.check_served()
             results = running.result()
         finally:
             running.cancel()
@@ -150,7 +149,7 @@ class ClusterExecutor:
         run = Run(secrets.token_hex(12), graph, [source(pattern) for pattern in patterns], given)
         anchor, losses, made_room = None, 0, False
         while True:
-            while not self._members.admitted:  # `run` decides how long to wait
+            while not self._members.admitted:  # a 503 would bring a deadly run back as new
                 await asyncio.sleep(CHECK_SECONDS)
             client, asked = self._members.client, time.perf_counter()
             try:

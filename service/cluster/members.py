@@ -19,7 +19,7 @@ from argand.version import VERSION
 
 POLL_SECONDS = 0.5
 ANSWER_SECONDS = 10.0  # in which a live scheduler answers
-GRACE_SECONDS = 30.0  # that runs wait for a worker to come back, when all are lost
+GRACE_SECONDS = 30.0  # after the last worker's loss in which new runs are still accepted
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from argand.engine.cpu.sparse_code import (
     stripes_code,
 )
 from argand.engine.cpu.spgemm_code import spgemm_code
-from argand.engine.cpu.streaming import STREAMED_BYTES, is_scattered
+from argand.engine.cpu.streaming import CACHED_BYTES, STREAMED_BYTES, is_scattered
 from argand.engine.cpu.sums import Conjugate
 from argand.engine.device import HOST, Device, plan
 from argand.engine.dtypes import DType, HostArray, is_complex
@@ -131,7 +131,8 @@ def _segments(
         tiling = Tiling.of(width, dtype, streamed=size * dtype.itemsize >= STREAMED_BYTES)
         types = (index and index.dtype for index in (offsets, order, cols))
         scattered = is_scattered(cols or order, width * dtype.itemsize)
-        function = compiled(segments_code, dtype, tiling, *types, conjugate, scattered)
+        cached = rows.size * width * dtype.itemsize < CACHED_BYTES and not scattered
+        function = compiled(segments_code, dtype, tiling, *types, conjugate, cached, scattered)
         nbytes = 16 + width * dtype.itemsize
         launcher = by_rows(function, offsets.on(HOST), nbytes, scalars, offsets, order, cols)
         passes.append((launcher, size))

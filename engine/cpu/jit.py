@@ -35,6 +35,7 @@ class Function:
             module.triple, module.data_layout = _MACHINE.triple, str(_MACHINE.target_data)
             passes = llvm.create_new_module_pass_manager()
             passes.add_sroa_pass()  # variables to registers; the IR is otherwise already tight
+            passes.add_loop_rotate_pass()
             passes.run(module, llvm.create_pass_builder(_MACHINE, llvm.PipelineTuningOptions()))
             machine_code = _MACHINE.emit_object(module)
             library = llvm.JITLibraryBuilder().add_object_img(machine_code).add_current_process()

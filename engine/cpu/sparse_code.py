@@ -63,6 +63,7 @@ def segments_code(
     order_type: DType | None,
     cols_type: DType | None,
     conjugate: Conjugate,
+    cached: bool,
     scattered: bool,
 ) -> Code:
     """Sums of rows, or with `cols` of values times rows.
@@ -83,9 +84,20 @@ def segments_code(
         source = cols.position(term) if cols else entry
         return values and values.at(entry * count), rows.at(source * stride + start)
 
+    def read_ahead(term: Register, start: Register, nbytes: int) -> None:
+        value, source = operands(term, start)
+        is_far = scattered or nbytes >= LINE
+        if not (order and is_far):
+            prefetch(value or source)
+        if is_far:
+            later_value, later = operands((term + TERMS_AHEAD).at_most(last), start)
+            prefetch(later, nbytes, ahead=0)
+            if order and later_value:
+                prefetch(later_value, ahead=0)
+
     with rows_of_tasks(code, boundaries) as row:
         first, end = offsets.position(row), offsets.position(row + 1)
-        for index in filter(None, (order, cols)):
+        for index in filter(None, () if cached else (order, cols)):
             prefetch(index.at(first))
         for start, vectors in tiling.pieces(stride):
             nbytes = sum(lanes for _, lanes in vectors) * type.bits // 8
@@ -97,15 +109,8 @@ def segments_code(
                 value, source = operands(term, start)
                 for total, (offset, lanes) in zip(totals, vectors, strict=True):
                     total.add(value, source.at(offset).load(lanes))
-                if not order:
-                    prefetch(value or source)
-                if scattered or nbytes >= LINE:
-                    later_value, later = operands((term + TERMS_AHEAD).at_most(last), start)
-                    prefetch(later, nbytes, ahead=0)
-                    if order and later_value:
-                        prefetch(later_value, ahead=0)
-                elif order:
-                    prefetch(value or source)
+                if not cached:
+                    read_ahead(term, start, nbytes)
             for total, (offset, _) in zip(totals, vectors, strict=True):
                 tiling.write(out.at(row * stride + start + offset), total.result(conjugate))
     return code

@@ -8,7 +8,7 @@ from argand.engine.backend import Backend, Launch
 from argand.engine.dtypes import is_complex
 from argand.engine.index import Index
 from argand.engine.node import FILL, Node, Primitive, make, summed_as
-from argand.engine.primitives.dense import Reinterpret, as_complex, as_pairs
+from argand.engine.primitives.dense import Reinterpret, as_pairs
 from argand.engine.products import Product
 
 Conjugate: TypeAlias = tuple[bool, bool]
@@ -47,12 +47,18 @@ class Spmm(Primitive):
 
     def gradient(self, node: Node, cotangent: Node, arg: int) -> Node:
         a, x = _conjugates(node, self.conjugate)
-        if arg == 0:
-            return _conj_if(self.conjugate[0], sddmm(cotangent, x, self.rows, self.cols))
-        return _conj_if(self.conjugate[1], spmm(a, cotangent, self.cols, self.rows))
+        if arg == 1:
+            return _conj_if(self.conjugate[1], spmm(a, cotangent, self.cols, self.rows))
+        if a.dtype != x.dtype:  # only the real part is wanted
+            cotangent, x = as_pairs(cotangent), as_pairs(node.args[1])
+        return _conj_if(self.conjugate[0], sddmm(cotangent, x, self.rows, self.cols))
 
     def prepare(self, backend: Backend, node: Node) -> Launch:
-        return backend.spmm(self.rows, self.cols, node.shape[1], node.dtype, self.conjugate)
+        width, dtype = node.shape[1], node.args[0].dtype
+        if dtype == node.dtype:
+            return backend.spmm(self.rows, self.cols, width, dtype, self.conjugate)
+        on_pairs = backend.spmm(self.rows, self.cols, 2 * width, dtype, self.conjugate)
+        return lambda out, a, x: on_pairs(out.view(dtype), a, x.view(dtype))
 
 
 @dataclass(frozen=True)
@@ -120,7 +126,7 @@ def is_scatter(op: Primitive) -> bool:
 def spmm(a: Node, x: Node, rows: Index, cols: Index) -> Node:
     """The sparse matrix with values `a`, which may be real beside a complex x, times matrix x."""
     if is_complex(x.dtype) and not is_complex(a.dtype):
-        return as_complex(spmm(a, as_pairs(x), rows, cols))
+        return make(Spmm(rows, cols, (False, False)), (a, x), (rows.bound, x.shape[1]), x.dtype)
     args, conjugate = _unconjugated(a, x)
     return make(Spmm(rows, cols, conjugate), args, (rows.bound, x.shape[1])).cast(x.dtype)
 

@@ -40,7 +40,7 @@ def first_failure(results: list[Any]) -> ArgandError | None:
     failed = [index for index, result in enumerate(results) if isinstance(result, ArgandError)]
     if not failed:
         return None
-    cause = results[failed[0]]
+    cause: ArgandError = results[failed[0]]
     others = f" ({len(failed) - 1} more of {len(results)} failed)" if len(failed) > 1 else ""
     error = type(cause)(f"item {failed[0]}: {cause}{others}")
     error.index, error.results = failed[0], results

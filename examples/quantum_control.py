@@ -19,7 +19,7 @@ class Ring:
     def __init__(self, qubits: int) -> None:
         basis, bits = np.arange(2**qubits), 1 << np.arange(qubits)
         spins = np.where(basis[:, None] & bits, -1.0, 1.0)
-        self.ZZ = sp.diags_array((spins * np.roll(spins, 1, axis=1)).sum(1), format="csr")
+        self.ZZ = (spins * np.roll(spins, 1, axis=1)).sum(1)  # its diagonal
         flips = (basis.repeat(qubits), (basis[:, None] ^ bits).ravel())
         self.X = sp.csr_array((np.ones(basis.size * qubits), flips))
         self.start = np.full(basis.size, basis.size**-0.5, complex)  # every qubit along x
@@ -29,10 +29,9 @@ class Ring:
     def states(self, pulses: ag.Tensor) -> Iterator[ag.Tensor]:
         ZZ, X, state = ag.tensor(self.ZZ), ag.tensor(self.X), ag.tensor(self.start)
         for coupling, field in pulses:
-            H = -coupling * ZZ - field * X
-            term = state
+            term, diagonal = state, coupling * ZZ
             for power in range(1, ORDER + 1):
-                term = (H @ term) * (-1j * self.dt / power)
+                term = (diagonal * term + field * (X @ term)) * (1j * self.dt / power)
                 state = state + term
             yield state
 

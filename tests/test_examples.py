@@ -13,7 +13,7 @@ from scipy.sparse.linalg import expm_multiply
 
 import argand as ag
 
-pytest.importorskip("matplotlib").use("agg")
+pytest.importorskip("matplotlib")
 
 from examples import photonics, power_grid, quantum_control
 
@@ -76,7 +76,8 @@ def test_the_pulses_entangle(run, monkeypatch):
     ring = quantum_control.Ring(4)
     state = ring.start
     for coupling, field in found[0]:
-        state = expm_multiply(1j * ring.dt * (coupling * ring.ZZ + field * ring.X), state)
+        H = -coupling * sp.diags_array(ring.ZZ) - field * ring.X
+        state = expm_multiply(-1j * ring.dt * H, state)
     assert abs(ring.target @ state) ** 2 > 0.999
 
 

@@ -65,7 +65,7 @@ def mismatch(meters: power_grid.Meters, xp: Any, put: Fn, currents: Fn) -> Fn:
 
 def evolution(ring: quantum_control.Ring, put: Fn, flip: Fn) -> tuple[Fn, Fn]:
     """One step of the state, and the loss of the last state."""
-    ZZ, target = put(ring.ZZ.diagonal()), put(ring.target)
+    ZZ, target = put(ring.ZZ), put(ring.target)
 
     def advance(state: Any, pulse: Any) -> Any:
         term, diagonal, field = state, pulse[0] * ZZ + 0j, pulse[1] + 0j

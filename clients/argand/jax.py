@@ -18,7 +18,7 @@ from argand.engine.graph import Tensor, as_tensor
 from argand.engine.spec import UNKNOWN, Spec, dense
 from argand.tracing import Function
 
-_run = Primitive("argand")
+_run: Any = Primitive("argand")
 _run.multiple_results = True
 
 
@@ -98,9 +98,11 @@ def _array(shape: tuple[int, ...], dtype: Any) -> Any:
 
 
 def _jvp(operands: Sequence[Any], tangents: Sequence[Any], *, call: _Call) -> tuple[Any, Any]:
-    varied = where([not isinstance(x, ad.Zero) and x.dtype != jax.float0 for x in tangents])
+    varied = where(
+        [not isinstance(x, ad.Zero) and jax.typeof(x).dtype != jax.float0 for x in tangents]
+    )
     wrt, moved = call.positions(varied), where([is_inexact(x.dtype) for x in call.results])
-    given = [tangents[at] for at in varied]
+    given = [jnp.asarray(tangents[at]) for at in varied]
     if call.is_loss and wrt:
         both = call.derived(call.flat.with_gradients(wrt), [], [*call.results, *given])
         loss, *gradients = both.bind(operands)
@@ -118,7 +120,7 @@ def _jvp(operands: Sequence[Any], tangents: Sequence[Any], *, call: _Call) -> tu
 
 def _transpose(cotangents: Sequence[Any], *operands: Any, call: _Call) -> list[Any]:
     """The call is linear in its undefined operands, so this is their gradient at 0."""
-    linear = where([ad.is_undefined_primal(x) for x in operands])
+    linear = where([isinstance(x, ad.UndefinedPrimal) for x in operands])
     live = where([not isinstance(x, ad.Zero) for x in cotangents])
     if not live:
         return [None] * len(operands)

@@ -24,7 +24,7 @@ def wrap(function: Function) -> Callable[..., Any]:
     @functools.wraps(function, updated=())
     def wrapped(*args: Any, **kwargs: Any) -> Any:
         if torch.compiler.is_compiling():
-            return torch.compiler.disable(wrapped)(*args, **kwargs)
+            return torch.compiler.disable(wrapped)(*args, **kwargs)  # type: ignore[no-untyped-call]
         given = [x if _is_dense(x) else bridged.hold(x) for x in (*args, *kwargs.values())]
         flat, results, arrange = bridged.prepare([*map(_spec, given)], tuple(kwargs))
         wrt = where([isinstance(x, torch.Tensor) and x.requires_grad for x in given])

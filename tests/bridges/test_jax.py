@@ -45,6 +45,12 @@ def test_second_derivatives(remote, fn):
     check_grads(wrap(remote.function(fn)), tuple(map(jnp.asarray, arguments())), order=2)
 
 
+@pytest.mark.parametrize("fn", [ag.sin, lambda x: 1j * ag.sin(x)], ids=["real", "complex"])
+def test_python_numbers_and_numpy_arrays(local, fn):
+    for given in (0.3, np.array([0.3, 0.4])):
+        check_grads(wrap(local.function(fn)), (given,), order=2)
+
+
 @MODES
 def test_it_matches_dense_jax(remote, mode):
     args = tuple(map(jnp.asarray, arguments()))

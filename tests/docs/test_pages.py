@@ -1,12 +1,13 @@
 """The README and the manual: their code runs against a real server, and their links lead somewhere.
 
 A page's blocks run in order, in one empty folder, and its Python shares one process. A shell block
-runs if it calls curl, `argand run` or `argand info`. `<!-- not run: why -->` exempts the next block.
+runs if it calls curl, `argand run` or `argand info`. `<!-- not run: why -->` exempts a block.
 """
 
 import importlib.util
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -21,7 +22,10 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r"^(<!-- not run: .+ -->\n+)?```(\w*)\n((?s:.*?))^```$", re.MULTILINE)
 URL = re.compile(r"(http://)?(127\.0\.0\.1|localhost):8000")
 SHELL = ["bash", "-euo", "pipefail", "-c"]
-CURL = 'curl() { command curl --fail-with-body --noproxy "*" "$@"; }\n'
+COMMANDS = f"""
+curl() {{ command curl --fail-with-body --noproxy "*" "$@"; }}
+argand() {{ {shlex.quote(sys.executable)} -m argand "$@"; }}
+"""
 NODE = ["node", "--input-type=module", "--eval"]
 
 
@@ -35,7 +39,7 @@ def program(text, page):
         if language in ("js", "javascript"):
             code = f"run({[*NODE, code]!r})"
         elif language in ("bash", "sh") and re.search(r"\b(curl|argand (run|info))\b", code):
-            code = f"run({[*SHELL, CURL + code]!r})"
+            code = f"run({[*SHELL, COMMANDS + code]!r})"
         elif language != "python":
             continue
         lines += [""] * (text.count("\n", 0, block.start(3)) - len(lines)) + code.splitlines()
@@ -48,7 +52,6 @@ def program(text, page):
 
 def run_page(text, page, url, folder):
     environment = {name: value for name, value in os.environ.items() if "ARGAND_" not in name}
-    environment["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{environment['PATH']}"
     return subprocess.run(
         [sys.executable, "-c", program(URL.sub(url, text), page)],
         cwd=folder,

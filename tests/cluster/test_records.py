@@ -12,6 +12,7 @@ from ..ops.checks import check_refusal
 from ..ops.plain import from_result
 from ..ops.record import as_tuple
 
+
 def chosen_cases():
     if os.environ.get("CLUSTER_RECORDS") != "all":
         return covering([case for case in CASES if not case.sample.large], per_op=2)

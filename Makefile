@@ -13,7 +13,7 @@ serve: $(VENV)/has-argand
 	exec $(BIN)/argand serve $(ARGS)
 
 test: $(VENV)/has-argand $(VENV)/has-group-test
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist worksteal $(ARGS)
 
 # The solvers again, with the mkl extra, in an environment of their own.
 test-mkl:

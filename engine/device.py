@@ -32,7 +32,7 @@ class Device:
         self.cache = Cache(0)
         self.buffers = BufferPool(0)
         self.reserved = 0
-        self._lock = threading.RLock()
+        self._lock, self._scratch = threading.RLock(), threading.local()
         self.set_memory(memory)
 
     def set_memory(self, nbytes: int) -> None:
@@ -70,9 +70,28 @@ class Device:
             self.release(nbytes)
 
     def require(self, nbytes: int, purpose: str) -> None:
-        """Check that a short-lived allocation fits in the budget."""
-        self.reserve(nbytes, purpose)
-        self.release(nbytes)
+        """Check that a short-lived allocation fits. A plan holds the most that it asked for."""
+        held = getattr(self._scratch, "held", None)
+        if held is None:
+            self.reserve(nbytes, purpose)
+            self.release(nbytes)
+        elif nbytes > held:
+            self.release(held)
+            self._scratch.held = 0
+            self.reserve(nbytes, purpose)
+            self._scratch.held = nbytes
+
+    @contextlib.contextmanager
+    def planning(self) -> Iterator[None]:
+        """Plans that are made at the same time share the budget."""
+        if hasattr(self._scratch, "held"):  # within another plan
+            yield
+            return
+        self._scratch.held = 0
+        try:
+            yield
+        finally:
+            self.release(vars(self._scratch).pop("held"))
 
     def shortcuts(self, entries: int) -> Any:
         """`cpu.shortcuts`, if this device has them and they pay for so many entries."""
@@ -142,7 +161,10 @@ def plan(make: Callable[Concatenate[Device, P], T]) -> Callable[Concatenate[Devi
 
     @functools.wraps(make)
     def cached(device: Device, /, *args: P.args, **kwargs: P.kwargs) -> T:
-        key = (make, *args, *kwargs.items())
-        return device.cache.get(key, lambda: make(device, *args, **kwargs))
+        def work_out() -> T:
+            with device.planning():
+                return make(device, *args, **kwargs)
+
+        return device.cache.get((make, *args, *kwargs.items()), work_out)
 
     return cached

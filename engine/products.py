@@ -161,6 +161,10 @@ def _structure(device: Device, a: Rows, b: Rows) -> Rows:
         device.require(16 * at_most, "the pattern of a sparse product")
         return Rows(*shortcuts.structure(a, b))
     first_entry = device.download(a_offsets)
+    if counts.size:  # a row is at least as long as the longest row of B that it meets
+        starts = first_entry[:-1][np.diff(first_entry) > 0]
+        at_least = int(np.maximum.reduceat(device.download(counts), starts).sum(dtype=np.int64))
+        device.require(16 * at_least, f"a sparse product of at least {at_least:,} entries")
     lengths, pieces, nnz, row = [xp.zeros(0, np.int64)], [b_cols[:0]], 0, 0
     while row < len(terms) - 1:
         end = max(row + 1, int(np.searchsorted(terms, terms[row] + TERMS_AT_ONCE, "right")) - 1)

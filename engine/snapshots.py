@@ -60,7 +60,8 @@ def private_copy(array: HostArray, dtype: DType) -> HostArray:
     if array.nbytes < SMALLEST or sys.platform != "linux":
         return array.astype(dtype)
     key = (id(array), dtype)
-    source = _sources[key] = _sources.pop(key, None) or _Source(array, key)
+    known = _sources.pop(key, None)
+    source = _sources[key] = known or _Source(array, key)
     if len(_sources) > MOST:
         _sources.popitem(last=False)
     source.copies += 1

@@ -16,14 +16,21 @@ ABSENT = -1
 class Index:
     """`size` positions in range(`bound`), copied to each device that asks for them.
 
-    `unique` promises that none repeats. If `partial`, some may be ABSENT.
+    `unique` promises that none repeats. If `partial`, some may be ABSENT. If `spread`, those that
+    aren't are exactly 0, 1, 2 and so on, up to the bound.
     """
 
     def __init__(
-        self, device: Device, array: Array, bound: int, unique: bool = False, partial: bool = False
+        self,
+        device: Device,
+        array: Array,
+        bound: int,
+        unique: bool = False,
+        partial: bool = False,
+        spread: bool = False,
     ) -> None:
         self.size, self.bound = int(array.size), int(bound)
-        self.unique, self.partial = unique, partial
+        self.unique, self.partial, self.spread = unique, partial, spread
         self.dtype = index_dtype_for(bound)
         self._copies = {device: device.xp.ascontiguousarray(array, self.dtype)}
 
@@ -47,7 +54,7 @@ class Runs(Index):
     def __init__(self, offsets: Index) -> None:
         self.offsets = offsets
         self.size, self.bound = offsets.bound - 1, offsets.size - 1
-        self.unique = self.partial = False
+        self.unique = self.partial = self.spread = False
         self.dtype = index_dtype_for(self.bound)
         self._copies = {}
 
@@ -148,6 +155,8 @@ def inverse(device: Device, index: Index) -> Index:
 @plan
 def is_onto(device: Device, index: Index) -> bool:
     """Whether a unique index holds every position."""
+    if index.spread:
+        return True
     present = int((index.on(device) != ABSENT).sum()) if index.partial else index.size
     return present == index.bound
 

@@ -130,7 +130,14 @@ def align(device: Device, patterns: tuple[Pattern, ...], intersect: bool) -> Ali
     sources = tuple(
         None
         if _is_all_of(pattern, merged)
-        else Index(device, entries, pattern.nnz, unique=True, partial=pattern.nnz < merged.nnz)
+        else Index(
+            device,
+            entries,
+            pattern.nnz,
+            unique=True,
+            partial=pattern.nnz < merged.nnz,
+            spread=pattern.canonical and not intersect,
+        )
         for pattern, entries in zip(patterns, found, strict=True)
     )
     return Aligned(_reused(patterns, merged), sources)

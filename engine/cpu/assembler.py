@@ -73,6 +73,9 @@ class Register:
         truth = I1.times(self.type.lanes)
         return self.code.emit(truth, f"{predicate} {self}, {self.like(other).name}")
 
+    def within(self, start: Register, stop: Register) -> Register:
+        return (self - start).compare("icmp ult", stop - start)
+
     def like(self, other: Operand) -> Register:
         return other if isinstance(other, Register) else self.code.constant(self.type, other)
 

@@ -21,12 +21,13 @@ from argand.engine.cpu.streaming import CACHED_BYTES, STREAMED_BYTES, is_scatter
 from argand.engine.cpu.sums import Conjugate
 from argand.engine.device import HOST, Device, plan
 from argand.engine.dtypes import DType, HostArray, is_complex
-from argand.engine.index import Index, Runs, compose, grouping, histogram
+from argand.engine.index import Index, Runs, compose, grouping, histogram, offsets_of
 from argand.engine.kernel import Kernel
-from argand.engine.products import Product, split_segments, transposed
+from argand.engine.products import Product, split_segments
 from argand.engine.threads import POOL
 
 LONGEST_SUM = 256  # terms added one after the other
+LIGHT_TERMS = 32  # for each entry of a product's left factor
 PLAIN: Conjugate = (False, False)
 
 
@@ -61,22 +62,18 @@ class CpuBackend(Backend):
         return _by_entries(function, rows.size, nbytes, scalars, rows.on(HOST), cols.on(HOST))
 
     def spgemm(self, product: Product, dtype: DType, conjugate: Conjugate) -> Launch:
-        return _spgemm(product, dtype, False, conjugate)
+        return _spgemm(product, dtype, "c", conjugate)
 
     def spgemm_left(self, product: Product, dtype: DType, conjugate: Conjugate) -> Launch:
-        return _spgemm(product, dtype, True, conjugate)
+        return _spgemm(product, dtype, "a", conjugate)
 
     def spgemm_right(self, product: Product, dtype: DType, conjugate: Conjugate) -> Launch:
-        """Reads C and writes B where they lie. Only A, which is read again and again, is moved."""
-        flipped, (a_order, b_order, c_order) = transposed(HOST, product)
-        flip = self.gather(a_order, 1, dtype)
-        left = _spgemm(flipped, dtype, True, conjugate, b_order, c_order)
-
-        def launch(b: HostArray, c: HostArray, a: HostArray) -> None:
-            flip(a_flipped := HOST.empty(a.size, dtype), a)
-            left(b, c, a_flipped)
-
-        return launch
+        """With few terms for each entry, transposing would cost more than the product."""
+        inner = product.a.cols
+        is_light = _terms_before_rows(HOST, product)[-1] <= LIGHT_TERMS * inner.size
+        if is_light and _stripes(HOST, inner, POOL.size).size:
+            return _spgemm(product, dtype, "b", conjugate)
+        return super().spgemm_right(product, dtype, conjugate)
 
 
 def _by_entries(function: Function, size: int, nbytes: int, *bound: int | HostArray) -> Launcher:
@@ -85,20 +82,15 @@ def _by_entries(function: Function, size: int, nbytes: int, *bound: int | HostAr
 
 @plan
 def _stripes(device: Device, rows: Index, threads: int) -> HostArray:
-    """Tasks for `stripes_code`. None if the entries are in order, or a sum would be too long.
+    """Stripes of rows, and the entries that reach each. None if a sum would be too long.
 
     Each sum is added up in the order of its entries, however the stripes are cut.
     """
-    none = np.empty((0, 4), np.int64)
-    if isinstance(rows, Runs) or rows.partial:
-        return none
     device.require(16 * rows.bound + 8 * rows.size, f"summing into {rows.bound:,} rows")
     positions = rows.on(device)
-    if (positions[1:] >= positions[:-1]).all():
-        return none
     counts = histogram(device, positions, rows.bound)
     if counts.max() > LONGEST_SUM:
-        return none
+        return np.empty((0, 4), np.int64)
     before, starts = np.cumsum(counts), np.arange(0, rows.size, ENTRIES_PER_TASK)
     lowest, highest = (f.reduceat(positions, starts) for f in (np.minimum, np.maximum))
     # Many stripes if each has few entries to pass over, as in a banded matrix; else few.
@@ -113,10 +105,22 @@ def _stripes(device: Device, rows: Index, threads: int) -> HostArray:
     return np.stack([edges[:-1], edges[1:], *entries], axis=1, dtype=np.int64)
 
 
+@plan
+def _is_unsorted(device: Device, rows: Index) -> bool:
+    if isinstance(rows, Runs) or rows.partial:
+        return False
+    positions = rows.on(device)
+    return bool((positions[1:] < positions[:-1]).any())
+
+
 def _segments(
     rows: Index, cols: Index | None, width: int, dtype: DType, conjugate: Conjugate
 ) -> Launch:
-    if width == 1 and (stripes := _stripes(HOST, rows, POOL.size)).size:
+    if (
+        width == 1
+        and _is_unsorted(HOST, rows)
+        and (stripes := _stripes(HOST, rows, POOL.size)).size
+    ):
         scattered = is_scattered(rows, dtype.itemsize)
         function = compiled(
             stripes_code, dtype, rows.dtype, cols and cols.dtype, conjugate, scattered
@@ -153,17 +157,31 @@ def _segments(
     return launch if early or tiling.alignment else last
 
 
-def _spgemm(
-    product: Product, dtype: DType, onto_left: bool, conjugate: Conjugate, *orders: Index
-) -> Launch:
+@plan
+def _terms_before_rows(device: Device, product: Product) -> HostArray:
+    """An entry of A counts as one more term."""
+    a, b, _ = product
+    counts = np.diff(b.offsets.on(device)).take(a.cols.on(device)) + 1
+    before: HostArray = offsets_of(device, counts).take(a.offsets.on(device))
+    return before
+
+
+def _spgemm(product: Product, dtype: DType, target: str, conjugate: Conjugate) -> Launch:
     a, b, c = product
-    lengths = [np.diff(matrix.offsets.on(HOST)) for matrix in (a, b)]
-    compensated = dtype.kind in "fc" and int(lengths[onto_left].max()) > LONGEST_SUM
-    indices = (*a, *b, *c, *orders)
+    indices, terms = (*a, *b, *c), _terms_before_rows(HOST, product)
+    summed_along = {"c": a, "a": b}.get(target) if dtype.kind in "fc" else None
+    compensated = bool(summed_along and np.diff(summed_along.offsets.on(HOST)).max() > LONGEST_SUM)
+    scattered = is_scattered(a.cols, b.cols.size * dtype.itemsize // a.cols.bound + 1)
     types = tuple(index.dtype for index in indices)
-    function = compiled(spgemm_code, dtype, types, onto_left, conjugate, compensated)
-    terms = np.append(0, np.cumsum(lengths[1].take(a.cols.on(HOST)) + 1))
+    function = compiled(spgemm_code, dtype, types, target, conjugate, compensated, scattered)
     row = c.cols.bound * (1 + compensated)
     scalars = row * (1 + is_complex(dtype))
-    launcher = by_rows(function, terms.take(a.offsets.on(HOST)), 32, scalars, *indices)
+    if target == "b":
+        tasks, offsets = _stripes(HOST, a.cols, POOL.size).copy(), a.offsets.on(HOST)
+        tasks[:, 2] = np.searchsorted(offsets, tasks[:, 2].astype(offsets.dtype), "right") - 1
+        tasks[:, 3] = np.searchsorted(offsets, tasks[:, 3].astype(offsets.dtype))
+        arrays = [index.on(HOST) for index in indices]
+        launcher = Launcher(function, len(tasks), 32 * int(terms[-1]), scalars, tasks, *arrays)
+    else:
+        launcher = by_rows(function, terms, 32, scalars, *indices)
     return lambda *arrays: launcher(*arrays, HOST.empty(launcher.threads * row, dtype))

@@ -18,6 +18,7 @@ from argand.engine.cpu.assembler import (
     type_of,
 )
 from argand.engine.cpu.render import render
+from argand.engine.cpu.spreading import load_spread, store_spread
 from argand.engine.cpu.streaming import LINE, clear_bytes, prefetch, stream, stream_bytes
 from argand.engine.dtypes import BOOL, FLOAT64, DType, is_complex
 from argand.engine.kernel import Kernel, Load, trace_kernel
@@ -35,6 +36,7 @@ class Variant(NamedTuple):
     reads_ahead: bool
     streamed: tuple[int, ...]  # the stores that go past the caches
     scattered: tuple[int, ...]  # the indices whose elements are fetched one by one, ahead of time
+    spread: tuple[int, ...]  # the indices whose elements are moved by the vector
 
 
 def map_code(kernel: Kernel, variant: Variant) -> Code:
@@ -77,7 +79,7 @@ class _Window:
 class _Writer:
     def __init__(self, kernel: Kernel, variant: Variant) -> None:
         self.kernel, self.loads = kernel, kernel.loads
-        self.lanes, careful, reads_ahead, self.streamed, self.scattered = variant
+        self.lanes, careful, reads_ahead, self.streamed, self.scattered, self.spread = variant
         self.body = trace_kernel(kernel, careful)
         code = self.code = Code()
         self.prefetch = prefetch if reads_ahead else lambda *_, **__: None
@@ -176,6 +178,17 @@ class _Writer:
         if load.access == "each":
             self.prefetch(array.at(start * count), self.lanes * load.dtype.itemsize)
             return self.unpack(array.at(start * count).load(self.lanes * count), load.dtype)
+        if self.by_vector(load.via, array):
+            pieces = load_spread(array, self.positions(load.via, start), count, self.prefetch)
+        else:
+            pieces = self.gather(load, start)
+        while len(pieces) > 1:
+            both = range(2 * pieces[0].type.lanes)
+            pieces = [a.pick(both, b) for a, b in zip(pieces[::2], pieces[1::2], strict=True)]
+        return self.unpack(pieces[0], load.dtype)
+
+    def gather(self, load: Load, start: Register) -> list[Register]:
+        array, count = self.inputs[load.array], 1 + is_complex(load.dtype)
         places = self.follow(load.via, array, count, start, self.nothing)
         if load.via in self.scattered:
             later = self.indices[load.via].at(
@@ -186,11 +199,7 @@ class _Writer:
         else:
             for place in places[:: max(1, LINE // 2 // load.dtype.itemsize)]:
                 self.prefetch(place)
-        pieces = [place.load(count) for place in places]
-        while len(pieces) > 1:
-            both = range(2 * pieces[0].type.lanes)
-            pieces = [a.pick(both, b) for a, b in zip(pieces[::2], pieces[1::2], strict=True)]
-        return self.unpack(pieces[0], load.dtype)
+        return [place.load(count) for place in places]
 
     def unpack(self, packed: Register, dtype: DType) -> list[Register]:
         if is_complex(dtype):
@@ -203,6 +212,9 @@ class _Writer:
             packed = parts[0].pick([i // 2 + i % 2 * lanes for i in range(2 * lanes)], parts[1])
         else:
             packed = parts[0].cast("zext", array.type.times(lanes))
+        if store.access == "scatter" and self.by_vector(store.via, array):
+            store_spread(array, self.positions(store.via, start), packed)
+            return
         if store.access == "scatter":
             for lane, place in enumerate(self.follow(store.via, array, count, start, self.nowhere)):
                 place.store(packed.pick(range(lane * count, (lane + 1) * count)))
@@ -217,13 +229,19 @@ class _Writer:
         with self.code.when(past.like(0) < past):
             place.store(packed)
 
+    def by_vector(self, via: int, array: Pointer) -> bool:
+        return via in self.spread and array.type.is_float
+
+    def positions(self, via: int, start: Register) -> Register:
+        self.prefetch(index := self.indices[via].at(start))
+        return index.load(self.lanes)
+
     def follow(
         self, via: int, array: Pointer, count: int, start: Register, absent: Register
     ) -> list[Pointer]:
         """The element of `array` that each lane's index names."""
-        code, lanes, index = self.code, self.lanes, self.indices[via].at(start)
-        self.prefetch(index)
-        positions = index.load(lanes).cast("sext", I64.times(lanes))
+        code, lanes = self.code, self.lanes
+        positions = self.positions(via, start).cast("sext", I64.times(lanes))
         base, instead = (x.cast("ptrtoint", I64).splat(lanes) for x in (array.address, absent))
         addresses = base + positions * (count * array.type.bits // 8)
         if self.kernel.indices[via].partial:

@@ -53,10 +53,12 @@ def prepare_map(kernel: Kernel, size: int, indices: Sequence[Index]) -> Launch:
 
     gathers = {load.via: load.dtype.itemsize for load in kernel.loads if load.access == "gather"}
     scattered = tuple(via for via, nbytes in gathers.items() if is_scattered(indices[via], nbytes))
+    spread = tuple(via for via, index in enumerate(indices) if index.spread)
+    spread = spread if VECTOR_BITS == 512 and lanes > 1 else ()
 
     @functools.cache
     def launcher(careful: bool) -> Launcher:
-        variant = Variant(lanes, careful, size >= LONG, tuple(streamed), scattered)
+        variant = Variant(lanes, careful, size >= LONG, tuple(streamed), scattered, spread)
         function = compiled(map_code, kernel, variant)
         return Launcher(function, -(-blocks // BLOCKS_PER_TASK), work, size, blocks, *bound)
 

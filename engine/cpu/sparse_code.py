@@ -137,7 +137,7 @@ def stripes_code(
 
         def target(entry: Register) -> Pointer:
             row = rows.position(entry)
-            is_ours = (row - low).compare("icmp ult", high - low)
+            is_ours = row.within(low, high)
             spare = elsewhere.at((entry & 15) * count)
             return Pointer(is_ours.choose(out.at(row * count).address, spare.address), type)
 

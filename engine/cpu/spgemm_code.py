@@ -1,11 +1,11 @@
 """IR of sparse times sparse: row by row, through a dense row of C for each thread."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 from argand.engine.cpu.assembler import I64, Code, Pointer, Register, type_of
-from argand.engine.cpu.sparse_code import TERMS_AHEAD, rows_of_tasks
-from argand.engine.cpu.streaming import LINE, prefetch
+from argand.engine.cpu.sparse_code import rows_of_tasks
+from argand.engine.cpu.streaming import LINE, clear_bytes, prefetch
 from argand.engine.cpu.sums import Conjugate, Total, product
 from argand.engine.dtypes import DType, is_complex
 
@@ -15,68 +15,83 @@ ROWS_AHEAD = 6
 def spgemm_code(
     dtype: DType,
     index_types: tuple[DType, ...],
-    onto_left: bool,
+    target: str,
     conjugate: Conjugate,
     compensated: bool,
+    scattered: bool,
 ) -> Code:
-    """C = A B, or A = C Bᵀ.
+    """C = A B, A = C Bᵀ or B = Aᵀ C, for the targets "c", "a" and "b".
 
-    Arguments: scalars in a dense row, task boundaries, offsets and cols of A, B and C, perhaps
-    where the entries of A and of C lie in their arrays, out, in, in, the dense rows.
+    Arguments: scalars in a dense row, tasks, offsets and cols of A, B and C, out, in, in, the dense
+    rows. Tasks are boundaries between rows. For "b", each is a stripe of B's rows, and then the
+    rows of A that reach it.
     """
     code, type, count = Code(), type_of(dtype), 1 + is_complex(dtype)
-    row_size, boundaries = code.integer(), code.array(I64)
-    a_offsets, a_cols, b_offsets, b_cols, c_offsets, c_cols, *orders = (
+    row_size, tasks = code.integer(), code.array(I64)
+    a_offsets, a_cols, b_offsets, b_cols, c_offsets, c_cols = (
         code.array(type_of(index_type)) for index_type in index_types
     )
-    out, given, b = (code.array(type) for _ in range(3))
+    arrays = {name: code.array(type) for name in {"c": "cab", "a": "acb", "b": "bca"}[target]}
+    a, b, c = (arrays[name] for name in "abc")
     dense = code.array(type).at(code.next_number(code.status) * row_size)
-    a, c = (out, given) if onto_left else (given, out)
 
     @contextmanager
     def entries(offsets: Pointer, row: Register) -> Iterator[Register]:
         with code.loop(offsets.position(row), offsets.position(row + 1)) as entry:
             yield entry
 
-    ends = [x.position(boundaries.position(code.task_count)) - 1 for x in (a_offsets, c_offsets)]
-
-    def element(array: Pointer, entry: Register) -> Pointer:
-        if not orders:
-            prefetch(array.at(entry * count))
-            return array.at(entry * count)
-        order, later = orders[array is c], (entry + TERMS_AHEAD).at_most(ends[array is c])
-        prefetch(array.at(order.position(later) * count), ahead=0)
-        return array.at(order.position(entry) * count)
-
     def column(cols: Pointer, entry: Register) -> Total:
-        errors = compensated and not onto_left
+        errors = compensated and target == "c"
         return Total(dense.at(cols.position(entry) * (count * (1 + errors))), count, errors)
 
-    def times(factor: Register, entry: Register) -> Register:
-        return product(factor, b.at(entry * count).load(count), conjugate)
+    def read(array: Pointer, entry: Register) -> Register:
+        return array.at(entry * count).load(count)
 
-    with rows_of_tasks(code, boundaries) as row:
-        prefetch(c_cols.at(c_offsets.position(row)))
-        with entries(c_offsets, row) as r:
-            if onto_left:
-                column(c_cols, r).place.store(element(c, r).load(count))
+    def add_terms(p: Register, inner: Register) -> None:
+        """Those of entry p of A."""
+        if target == "a":
+            total = Total.on_stack(code, type.times(count), compensated)
+            with entries(b_offsets, inner) as q:
+                total.add(product(column(b_cols, q).get(), read(b, q), conjugate))
+            a.at(p * count).store(total.get())
+            return
+        factor = read(a, p)
+        with entries(b_offsets, inner) as q:
+            if target == "c":
+                column(b_cols, q).add(product(factor, read(b, q), conjugate))
             else:
-                column(c_cols, r).clear()
+                term = product(factor, column(b_cols, q).get(), conjugate[::-1])
+                b.at(q * count).store(read(b, q) + term)
+
+    def do_row(row: Register, last: Register, stripe: tuple[Register, Register] | None) -> None:
+        if target != "c":
+            with entries(c_offsets, row) as r:
+                column(c_cols, r).place.store(read(c, r))
+        prefetch(c.at(c_offsets.position(row) * count), 4 * LINE)
         with entries(a_offsets, row) as p:
             inner = a_cols.position(p)
-            later = b_offsets.position(a_cols.position((p + ROWS_AHEAD).at_most(ends[0])))
-            prefetch(b.at(later * count), 3 * LINE, ahead=0)
-            prefetch(b_cols.at(later), ahead=0)
-            if onto_left:
-                total = Total.on_stack(code, type.times(count), compensated)
-                with entries(b_offsets, inner) as q:
-                    total.add(times(column(b_cols, q).get(), q))
-                element(a, p).store(total.get())
-            else:
-                factor = element(a, p).load(count)
-                with entries(b_offsets, inner) as q:
-                    column(b_cols, q).add(times(factor, q))
-        if not onto_left:
+            if scattered:
+                later = b_offsets.position(a_cols.position((p + ROWS_AHEAD).at_most(last)))
+                prefetch(b.at(later * count), 3 * LINE, ahead=0)
+                prefetch(b_cols.at(later), ahead=0)
+            with code.when(inner.within(*stripe)) if stripe else nullcontext():
+                add_terms(p, inner)
+        if target == "c":
             with entries(c_offsets, row) as r:
-                element(c, r).store(column(c_cols, r).get())
+                c.at(r * count).store((total := column(c_cols, r)).get())
+                total.clear()
+
+    if target == "b":
+        with code.tasks() as task:
+            low, high, first, end = (tasks.position(task * 4 + at) for at in range(4))
+            start, last = b_offsets.position(low), a_offsets.position(end) - 1
+            clear_bytes(b.at(start * count), (b_offsets.position(high) - start) * dtype.itemsize)
+            with code.loop(first, end) as row:
+                do_row(row, last, (low, high))
+    else:
+        if target == "c":
+            clear_bytes(dense, row_size * (type.bits // 8))
+        last = a_offsets.position(tasks.position(code.task_count)) - 1
+        with rows_of_tasks(code, tasks) as row:
+            do_row(row, last, None)
     return code

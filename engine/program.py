@@ -1,6 +1,7 @@
 """A compiled graph: launches over numbered buffers, each dropped after its last use."""
 
 from collections.abc import Callable, Mapping, Sequence
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from argand.engine.backend import Backend
 from argand.engine.cache import Footprint
 from argand.engine.device import Device
-from argand.engine.dtypes import Array, DType
+from argand.engine.dtypes import Array
 from argand.engine.fusion import Step, schedule, simplify
 from argand.engine.graph import in_order
 from argand.engine.node import Constant, Input, Literal, Node
@@ -21,8 +22,8 @@ class Bound(NamedTuple):
     """A step, ready to run."""
 
     launch: Callable[..., Array]
-    allocate: list[tuple[int, int, DType]]  # slot, size and type
-    args: list[int]  # outputs, then inputs
+    allocate: list[tuple[int, Callable[[], Array]]]  # by slot
+    pick: Callable[[list[Array]], Sequence[Array]]  # outputs, then inputs
     result: int | None  # the slot for what the launch returns
     free: list[int]
 
@@ -75,14 +76,14 @@ class Program:
         device.reserve(self.peak, "the graph")
         try:
             with np.errstate(all="ignore"):
-                for launch, allocate, args, result, free in self.steps:
+                for launch, allocate, pick, result, free in self.steps:
                     checkpoint()
-                    for slot, size, dtype in allocate:
-                        slots[slot] = device.empty(size, dtype)
+                    for slot, empty in allocate:
+                        slots[slot] = empty()
                     if result is None:
-                        launch(*[slots[slot] for slot in args])
+                        launch(*pick(slots))
                     else:
-                        slots[result] = launch(*[slots[slot] for slot in args])
+                        slots[result] = launch(*pick(slots))
                     for slot in free:
                         slots[slot] = None
             return [device.copy(slots[at]) if shared else slots[at] for at, shared in self.outputs]
@@ -100,9 +101,14 @@ def _bind(backend: Backend, step: Step, slots: dict[Node, int], free: list[int])
         launch = node.op.prepare(backend, node)
         args += [-1] * node.op.interruptible  # the last slot holds the checkpoint
         if node.op.returns:
-            return Bound(launch, [], args, slots[node], free)
-    allocate = [(slots[node], node.size, node.dtype) for node in step.writes]
-    return Bound(launch, allocate, [slots[node] for node in step.writes] + args, None, free)
+            return Bound(launch, [], _picker(args), slots[node], free)
+    allocate = [(slots[n], backend.device.allocator(n.size, n.dtype)) for n in step.writes]
+    return Bound(launch, allocate, _picker([slots[n] for n in step.writes] + args), None, free)
+
+
+def _picker(slots: list[int]) -> Callable[[list[Array]], Sequence[Array]]:
+    """An itemgetter that gives a sequence, even of one."""
+    return itemgetter(*slots) if len(slots) > 1 else lambda items: [items[at] for at in slots]
 
 
 def _is_view(node: Node) -> bool:

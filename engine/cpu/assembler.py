@@ -171,6 +171,7 @@ class Code:
         self._frame = Pointer(Register(self, PTR, "%frame"), I64)
         self._arguments = 2
         self.status = self._frame.at(1)
+        self.may_fail = False
         self.task_count = self.integer()
 
     def integer(self) -> Register:
@@ -180,6 +181,10 @@ class Code:
     def array(self, type: Type) -> Pointer:
         header = Pointer(self.integer().cast("inttoptr", PTR), I8).at(DATA_OFFSET)
         return Pointer(Pointer(header.address, PTR).load(), type)
+
+    def fail(self) -> None:
+        self.status.store(self.constant(I64, 1))
+        self.may_fail = True
 
     def line(self, text: str) -> None:
         self._lines.append(text)

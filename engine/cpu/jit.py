@@ -43,7 +43,7 @@ class Function:
                 if address := math_symbol(name):
                     library.import_symbol(name, address)
             self._library = library.export_symbol("kernel").link(_JIT, f"kernel{next(_NAMES)}")
-        self.nbytes = len(machine_code) + (1 << 15)
+        self.nbytes, self.may_fail = len(machine_code) + (1 << 15), code.may_fail
         self.call = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(self._library["kernel"])
 
 

@@ -26,14 +26,14 @@ class Launcher:
     """A kernel with its leading arguments bound: the number of tasks, integers and index arrays."""
 
     def __init__(self, function: Function, tasks: int, work: int, *bound: int | HostArray) -> None:
-        self._function, self._bound = function, bound
+        self.function, self._bound = function, bound
         self._head = [0, 0, tasks, *(x if isinstance(x, int) else id(x) for x in bound)]
         self.threads = max(1, min(tasks, work // WORK_PER_THREAD, POOL.size))
 
     def __call__(self, *arrays: HostArray) -> int:
         """Returns the kernel's status."""
         frame = array.array("q", [*self._head, *map(id, arrays)])
-        call = self._function.call
+        call = self.function.call
         if self.threads == 1:
             call(frame.buffer_info()[0])
         else:

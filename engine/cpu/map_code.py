@@ -40,7 +40,8 @@ class Variant(NamedTuple):
 
 
 def map_code(kernel: Kernel, variant: Variant) -> Code:
-    """Arguments: size, blocks, indices, streamed scatters' windows, outputs, inputs, failures.
+    """Arguments: size, blocks, indices, streamed scatters' windows, outputs, inputs, and
+    if there is a guard, failures.
 
     The output of a sum is one partial sum for each block.
     """
@@ -94,7 +95,7 @@ class _Writer:
         ]
         dtypes = {load.array: load.dtype for load in self.loads}
         self.inputs = [code.array(_memory(dtypes[at])) for at in range(kernel.arrays)]
-        self.failed = code.array(I8)
+        self.failed = code.array(I8) if careful or self.body.guard is not None else None
         self.uniforms = {
             at: self.uniform(load) for at, load in enumerate(self.loads) if load.access == "uniform"
         }
@@ -105,7 +106,7 @@ class _Writer:
         with code.tasks() as task:
             first = task * BLOCKS_PER_TASK
             with code.loop(first, (first + BLOCKS_PER_TASK).at_most(self.blocks)) as block:
-                if careful:
+                if careful and self.failed:
                     with code.when(self.failed.at(block).load().cast("trunc", I1)):
                         self.block(block)
                 else:
@@ -147,11 +148,11 @@ class _Writer:
         for at, totals in sums.items():
             for part, total in enumerate(totals):
                 self.outputs[at].at(block * len(totals) + part).store(total.get().fold(1))
-        if body.guard is not None:
+        if self.failed and body.guard is not None:
             failed = held.get().cast("bitcast", Type(f"i{lanes}")).compare("icmp ne", -1)
             self.failed.at(block).store(failed.cast("zext", I8))
             with code.when(failed):
-                code.status.store(code.constant(I64, 1))
+                code.fail()
 
     def compute(self, start: Register) -> dict[int, Register]:
         instructions, loaded = self.body.instructions, dict(self.uniforms)

@@ -63,6 +63,8 @@ def prepare_map(kernel: Kernel, size: int, indices: Sequence[Index]) -> Launch:
         return Launcher(function, -(-blocks // BLOCKS_PER_TASK), work, size, blocks, *bound)
 
     quick, is_short = launcher(False), blocks <= 32
+    if not (to_clear or sums or quick.function.may_fail):
+        return quick
 
     def launch(*arrays: HostArray) -> None:
         args = [*arrays, np.empty(blocks, BOOL)]

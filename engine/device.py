@@ -10,7 +10,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 import numpy as np
 import psutil
 
-from argand.engine.buffers import POOLED_BYTES, BufferPool
+from argand.engine.buffers import BufferPool
 from argand.engine.cache import Cache
 from argand.engine.dtypes import Array, DType, HostArray
 from argand.engine.errors import BudgetError
@@ -104,10 +104,6 @@ class Device:
     def empty(self, size: int, dtype: DType) -> Array:
         return self.buffers.empty(size, dtype)
 
-    def allocator(self, size: int, dtype: DType) -> Callable[[], Array]:
-        """`empty`, for many calls."""
-        return functools.partial(self.empty, size, dtype)
-
     def zeros(self, size: int, dtype: DType) -> Array:
         array = self.empty(size, dtype)
         array.view(np.uint8).fill(0)
@@ -135,10 +131,6 @@ class Device:
 class Host(Device):
     def shortcuts(self, entries: int) -> Any:
         return entries >= MANY_ENTRIES and importlib.import_module("argand.engine.cpu.shortcuts")
-
-    def allocator(self, size: int, dtype: DType) -> Callable[[], Array]:
-        is_pooled = size * dtype.itemsize >= POOLED_BYTES
-        return functools.partial(self.buffers.empty if is_pooled else np.empty, size, dtype)
 
     def copy_into(self, target: Array, source: Array) -> None:
         """Large copies are shared among the threads, in slabs along the first long axis."""

@@ -10,7 +10,14 @@ import numpy as np
 import scipy.sparse
 
 from argand.engine.device import HOST
-from argand.engine.dtypes import BFLOAT16, HALVES, INT32, INT64, DType, HostArray
+from argand.engine.dtypes import (
+    INT32,
+    INT64,
+    DType,
+    HostArray,
+    is_half,
+    named,
+)
 from argand.engine.errors import TensorError
 from argand.engine.snapshots import private_copy
 from argand.engine.spec import Format, Shape
@@ -97,7 +104,7 @@ def from_value(value: Value) -> Any:
     if spec.sparse_dim < len(spec.shape):
         data = data.reshape(spec.values_shape)
     arrays = [private_copy(array, spec.index_dtype) for array in value.index_arrays()]
-    fits_scipy = data.ndim == 1 and (data.itemsize != 2 or spec.dtype not in HALVES)
+    fits_scipy = data.ndim == 1 and not is_half(spec.dtype)
     if spec.format == "coo":
         if fits_scipy:
             canonical = value.pattern.canonical
@@ -127,7 +134,7 @@ def from_torch(tensor: Any) -> HostArray | SparseArray:
     def array(dense: Any) -> HostArray:
         halved = dense.dtype == torch.bfloat16  # which NumPy itself lacks
         found: HostArray = (dense.view(torch.int16) if halved else dense).numpy(force=True)
-        return found.view(BFLOAT16) if halved else found
+        return found.view(named("bfloat16")) if halved else found
 
     try:
         if tensor.layout == torch.strided:

@@ -10,13 +10,13 @@ from typing import ClassVar
 from argand.engine.backend import Backend, Launch
 from argand.engine.dtypes import (
     BOOL,
-    HALVES,
     INT64,
     Array,
     DType,
     Number,
     complex_of,
     is_complex,
+    is_half,
     real_of,
     working,
 )
@@ -115,7 +115,7 @@ class Node:
     def cast(self, dtype: DType) -> Node:
         if self.dtype == dtype:
             return self
-        if self.dtype in HALVES:
+        if is_half(self.dtype):
             return self.map(f"from_{self.dtype.name}").cast(dtype)
         return self.map(f"to_{dtype.name}")
 

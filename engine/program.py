@@ -1,6 +1,7 @@
 """A compiled graph: launches over numbered buffers, each dropped after its last use."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections import deque
+from collections.abc import Callable, Container, Mapping, Sequence
 from operator import itemgetter
 from typing import NamedTuple
 
@@ -9,11 +10,12 @@ import numpy as np
 from argand.engine.backend import Backend
 from argand.engine.cache import Footprint
 from argand.engine.device import Device
-from argand.engine.dtypes import Array
+from argand.engine.dtypes import Array, DType
 from argand.engine.fusion import Step, schedule, simplify
 from argand.engine.graph import in_order
 from argand.engine.node import Constant, Input, Literal, Node
 from argand.engine.primitives.dense import Reinterpret, Stretch
+from argand.engine.workspace import share_buffers
 
 NODE_BYTES = 4096  # a node's Python objects and its share of machine code, roughly
 
@@ -22,7 +24,7 @@ class Bound(NamedTuple):
     """A step, ready to run."""
 
     launch: Callable[..., Array]
-    allocate: list[tuple[int, Callable[[], Array]]]  # by slot
+    allocate: list[tuple[int, int, DType]]  # slot, size and type
     pick: Callable[[list[Array]], Sequence[Array]]  # outputs, then inputs
     result: int | None  # the slot for what the launch returns
     free: list[int]
@@ -61,16 +63,23 @@ class Program:
         # A loop may store nothing, but one over more elements than there are bytes would never end.
         device.require(max([self.peak, *(s.loop.size for s in work if s.loop)]), "the graph")
 
+        owners = share_buffers(device, freed, kept)
+        self.lasting = {slots[node]: (node.size, node.dtype) for node in set(owners.values())}
+        self._idle: deque[list[Array]] = deque(maxlen=1)  # slots with constants and lasting buffers
+        slots |= {node: slots[owner] for node, owner in owners.items()}
+
         self.steps = []
         for step, done in freed.items():
             checkpoint()
-            self.steps.append(_bind(backend, step, slots, [slots[node] for node in done]))
+            self.steps.append(_bind(backend, step, slots, done, owners))
 
         settings = [list(vars(node.op).values()) for node in order]
-        self.parts = [Footprint(NODE_BYTES * len(order)), self.constants, settings]
+        nbytes = NODE_BYTES * len(order) + sum(map(_nbytes, set(owners.values())))
+        self.parts = [Footprint(nbytes), self.constants, settings]
 
     def run(self, inputs: Sequence[Array], checkpoint: Callable[[], None]) -> list[Array]:
-        device, slots = self.device, [*self.constants, checkpoint]
+        device, workspace = self.device, self._workspace()
+        slots = [*workspace, checkpoint]
         for slot, number in self.inputs:
             slots[slot] = inputs[number]
         device.reserve(self.peak, "the graph")
@@ -78,21 +87,35 @@ class Program:
             with np.errstate(all="ignore"):
                 for launch, allocate, pick, result, free in self.steps:
                     checkpoint()
-                    for slot, empty in allocate:
-                        slots[slot] = empty()
+                    for slot, size, dtype in allocate:
+                        slots[slot] = device.empty(size, dtype)
                     if result is None:
                         launch(*pick(slots))
                     else:
                         slots[result] = launch(*pick(slots))
                     for slot in free:
                         slots[slot] = None
+            self._idle.append(workspace)
             return [device.copy(slots[at]) if shared else slots[at] for at, shared in self.outputs]
         finally:
             slots.clear()  # a traceback would keep them, and factors hold part of the budget
             device.release(self.peak)
 
+    def _workspace(self) -> list[Array]:
+        """One that no other run is using."""
+        try:
+            return self._idle.pop()
+        except IndexError:
+            slots = self.constants.copy()
+        for slot, (size, dtype) in self.lasting.items():
+            slots[slot] = self.device.empty(size, dtype)
+        return slots
 
-def _bind(backend: Backend, step: Step, slots: dict[Node, int], free: list[int]) -> Bound:
+
+def _bind(
+    backend: Backend, step: Step, slots: dict[Node, int], done: list[Node], lasting: Container[Node]
+) -> Bound:
+    free = [slots[node] for node in done if node not in lasting]
     args = [slots[node] for node in step.reads]
     if step.loop:
         launch = backend.map(step.loop.kernel, step.loop.size, step.loop.indices)
@@ -102,7 +125,7 @@ def _bind(backend: Backend, step: Step, slots: dict[Node, int], free: list[int])
         args += [-1] * node.op.interruptible  # the last slot holds the checkpoint
         if node.op.returns:
             return Bound(launch, [], _picker(args), slots[node], free)
-    allocate = [(slots[n], backend.device.allocator(n.size, n.dtype)) for n in step.writes]
+    allocate = [(slots[n], n.size, n.dtype) for n in step.writes if n not in lasting]
     return Bound(launch, allocate, _picker([slots[n] for n in step.writes] + args), None, free)
 
 

@@ -8,7 +8,6 @@ import numpy as np
 from argand.engine import plans
 from argand.engine.device import HOST, Device
 from argand.engine.dtypes import (
-    DTYPES,
     INT64,
     Array,
     DType,
@@ -16,6 +15,7 @@ from argand.engine.dtypes import (
     Number,
     as_dtype,
     index_dtype_for,
+    named,
     working,
 )
 from argand.engine.errors import TensorError
@@ -64,7 +64,7 @@ def widen_indices(spec: Spec) -> Spec:
 
 
 _WEAK = {
-    kind: Spec("dense", (), DTYPES[name], weak=True)
+    kind: Spec("dense", (), named(name), weak=True)
     for kind, name in [(bool, "bool"), (int, "int64"), (float, "float64"), (complex, "complex128")]
 }
 

@@ -13,7 +13,7 @@ from pydantic import (
     WithJsonSchema,
 )
 
-from argand.engine.dtypes import DTYPES, INDEX_DTYPES
+from argand.engine.dtypes import INDEX_TYPE_NAMES, TYPE_NAMES
 from argand.engine.ops import OPS
 from argand.wire.arrays import NON_FINITE
 
@@ -46,10 +46,10 @@ class Document(BaseModel):
 
 class Layout(Document):
     format: Literal["dense", "coo", "csr"]
-    dtype: Annotated[Id, _one_of(DTYPES)]
+    dtype: Annotated[Id, _one_of(TYPE_NAMES)]
     shape: Annotated[list[int], Field(fail_fast=True)]
     sparse_dim: int | None = Field(None, description="COO's sparse axes; by default all.")
-    index_dtype: Annotated[Id, _one_of(INDEX_DTYPES)] = "int64"
+    index_dtype: Annotated[Id, _one_of(INDEX_TYPE_NAMES)] = "int64"
 
 
 class Tensor(Layout):

@@ -12,7 +12,7 @@ import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from argand.engine.dtypes import DTYPES
+from argand.engine.dtypes import TYPE_NAMES
 from argand.engine.errors import ArgandError, GraphError, LimitError, suggestion
 from argand.engine.graph import Tensor, as_tensor
 from argand.engine.ops import OPS
@@ -20,7 +20,7 @@ from argand.engine.ops import OPS
 MAX_LENGTH = 10_000
 MAX_DEPTH = 200
 
-_CONSTANTS = {"pi": math.pi, "inf": math.inf, "nan": math.nan} | {name: name for name in DTYPES}
+_CONSTANTS = {"pi": math.pi, "inf": math.inf, "nan": math.nan} | {name: name for name in TYPE_NAMES}
 _BINARY: dict[type[ast.AST], tuple[str, Callable[[Any, Any], Any] | None]] = {
     ast.Add: ("add", operator.add),
     ast.Sub: ("subtract", operator.sub),

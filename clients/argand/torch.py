@@ -7,7 +7,11 @@ from typing import Any
 import torch
 
 from argand.derivatives import Bridged, Differentiable, Positions, is_loss, where
-from argand.engine.dtypes import BFLOAT16, HostArray, as_dtype
+from argand.engine.dtypes import (
+    HostArray,
+    as_dtype,
+    is_bfloat16,
+)
 from argand.engine.errors import GraphError, SolveError
 from argand.engine.graph import Tensor
 from argand.engine.spec import Spec, dense
@@ -123,7 +127,7 @@ def _spec(x: torch.Tensor | Tensor) -> Spec:
 
 
 def _to_torch(array: HostArray) -> torch.Tensor:
-    if array.dtype == BFLOAT16:
+    if is_bfloat16(array.dtype):
         return torch.from_numpy(array.view("int16")).view(torch.bfloat16)
     return torch.from_numpy(array)
 

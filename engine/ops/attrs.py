@@ -77,7 +77,9 @@ _INTEGER = Attr("int", "an integer", _integer)
 _INTEGERS = Attr("int | Sequence[int]", "an integer, a list of integers", _integers)
 _REAL = Attr("float", "a real number", _real)
 _DTYPE = Attr("DTypeLike", "a type", lambda given: dtypes.as_dtype(given).name)
-_INDEX_DTYPE = _DTYPE._replace(read=lambda given: dtypes.as_dtype(given, dtypes.INDEX_DTYPES).name)
+_INDEX_DTYPE = _DTYPE._replace(
+    read=lambda given: dtypes.as_dtype(given, dtypes.INDEX_TYPE_NAMES).name
+)
 
 Integer = Annotated[int, _INTEGER]
 OptionalInteger = Annotated[int | None, optional(_INTEGER)]

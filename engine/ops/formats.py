@@ -4,7 +4,15 @@ import math
 
 from argand.engine import plans
 from argand.engine.device import HOST
-from argand.engine.dtypes import BOOL, DTYPES, INT32, INT64, DType, is_complex, is_inexact
+from argand.engine.dtypes import (
+    BOOL,
+    INT32,
+    INT64,
+    DType,
+    is_complex,
+    is_inexact,
+    named,
+)
 from argand.engine.errors import GraphError, TensorError
 from argand.engine.index import Index, intern
 from argand.engine.lowering import Lowered, Lowering
@@ -201,7 +209,7 @@ def mask_as(x: Spec, mask: Spec) -> Rule:
 @op(GROUP)
 def full_like(x: Spec, fill_value: Number, dtype: OptionalDType = None) -> Rule:
     """The shape, pattern and by default the type of x, with one value in every stored entry."""
-    out = x.of(DTYPES[dtype] if dtype else x.dtype)
+    out = x.of(named(dtype) if dtype else x.dtype)
     if fill_value.imag and not is_complex(out.dtype):
         raise GraphError(f"{fill_value} doesn't fit in {out.dtype}; give a complex dtype")
     if not is_inexact(out.dtype) and out.dtype != BOOL:

@@ -4,7 +4,14 @@ import math
 
 from argand.engine import plans
 from argand.engine.device import Device
-from argand.engine.dtypes import DTYPES, FLOAT64, INT64, DType, is_inexact, real_of
+from argand.engine.dtypes import (
+    FLOAT64,
+    INT64,
+    DType,
+    is_inexact,
+    named,
+    real_of,
+)
 from argand.engine.errors import GraphError
 from argand.engine.lowering import Lowered, Lowering
 from argand.engine.node import STOP_GRADIENT, Node, alias, make
@@ -84,7 +91,7 @@ def sum_(
     Integers and bools are summed as int64 unless `dtype` says otherwise.
     """
     axes = axes_of(axis, x.ndim)
-    summed = DTYPES[dtype] if dtype else x.dtype if is_inexact(x.dtype) else INT64
+    summed = named(dtype) if dtype else x.dtype if is_inexact(x.dtype) else INT64
 
     def lower(lowering: Lowering, x: Lowered) -> Lowered:
         groups = _Groups(lowering.device, x, axes, keepdim)
@@ -98,7 +105,7 @@ def mean(
     x: Spec, axis: OptionalIntegers = None, dtype: OptionalDType = None, keepdim: Flag = False
 ) -> Rule:
     """The sum divided by the number of elements summed, absent ones included."""
-    averaged = DTYPES[dtype] if dtype else _as_float(x.dtype)
+    averaged = named(dtype) if dtype else _as_float(x.dtype)
     spec, add_up = sum_(x, axis, _as_float(averaged).name, keepdim)
     count = math.prod(float(x.shape[at]) for at in axes_of(axis, x.ndim))
 

@@ -7,12 +7,12 @@ import numpy as np
 
 from argand.engine.dtypes import (
     BOOL,
-    DTYPES,
     FLOAT64,
     DType,
     inexact_of,
     is_complex,
     is_inexact,
+    named,
     promote,
     real_of,
 )
@@ -41,7 +41,7 @@ def _not_bool(dtype: DType) -> DType:
 
 
 def _bool_as_int8(dtype: DType) -> DType:
-    return DTYPES["int8"] if dtype == BOOL else dtype
+    return named("int8") if dtype == BOOL else dtype
 
 
 def _as_quotient(dtype: DType) -> DType:
@@ -181,9 +181,9 @@ def cast(
     x: Spec, index_dtype: OptionalIndexDType = None, value_dtype: OptionalDType = None
 ) -> Rule:
     """x with other types. Complex to real keeps the real part; float to integer truncates."""
-    out = x.of(DTYPES[value_dtype] if value_dtype else x.dtype)
+    out = x.of(named(value_dtype) if value_dtype else x.dtype)
     if index_dtype and x.sparse:
-        out = out._replace(index_dtype=DTYPES[index_dtype])
+        out = out._replace(index_dtype=named(index_dtype))
         if widen_indices(out) != out:
             raise GraphError(f"the indices of a {x} don't fit in {index_dtype}")
     return Rule(out, lambda _, x: x.of(x.values.cast(out.dtype)))

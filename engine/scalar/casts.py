@@ -1,23 +1,24 @@
 """Conversions between types. Half floats are only stored, as 16 bits, and never computed in."""
 
-import functools
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from argand.engine.dtypes import (
-    BFLOAT16,
     BOOL,
-    DTYPES,
-    FLOAT16,
     FLOAT32,
     FLOAT64,
-    HALVES,
     INT64,
+    TYPE_NAMES,
     DType,
+    is_bfloat16,
     is_complex,
+    is_half,
+    named,
     real_of,
 )
-from argand.engine.scalar.table import Body, define
+from argand.engine.scalar.table import define
 from argand.engine.scalar.trace import Pair, Real, Scalar, select
 
 UINT16: DType = np.dtype(np.uint16)
@@ -29,12 +30,12 @@ EXPONENT_GAP = 127 - 15  # between the biases of float32 and float16
 
 def storage(dtype: DType) -> DType:
     """The type of each part of a value in a trace."""
-    return UINT16 if dtype in HALVES else real_of(dtype)
+    return UINT16 if is_half(dtype) else real_of(dtype)
 
 
 def from_half(half: Real, dtype: DType) -> Real:
     bits = half.convert(UINT32)
-    if dtype == BFLOAT16:
+    if is_bfloat16(dtype):
         return (bits << 16).bitcast(FLOAT32)
     size, sign = bits & 0x7FFF, (bits & 0x8000) << 16
     normal = (size << 13) + (EXPONENT_GAP << 23)
@@ -50,7 +51,7 @@ def to_half(x: Real, dtype: DType) -> Real:
         return (bits + ((bits >> dropped) & 1) + ((1 << (dropped - 1)) - 1)) >> dropped
 
     bits = x.bitcast(UINT32)
-    if dtype == BFLOAT16:
+    if is_bfloat16(dtype):
         return select(x.is_nan, 0x7FC0, rounded(bits, 16)).convert(UINT16)
     normal = rounded((bits & 0x7FFFFFFF) - (EXPONENT_GAP << 23), 13)
     subnormal = (abs(x) + 0.5).bitcast(UINT32) - 0x3F000000  # floats near 0.5 step by 2^-24
@@ -71,7 +72,7 @@ def cast(x: Scalar, dtype: DType) -> Scalar:
         return Pair(re.convert(real_of(dtype)), im.convert(real_of(dtype)))
     if isinstance(x, Pair):
         return x.re.convert(BOOL) | x.im.convert(BOOL) if dtype == BOOL else cast(x.re, dtype)
-    if dtype in HALVES:
+    if is_half(dtype):
         wide = x.dtype.itemsize >= 4 and x.dtype != FLOAT32
         return to_half(round_to_odd(x.convert(FLOAT64)) if wide else x.convert(FLOAT32), dtype)
     if x.dtype.kind == "f" and dtype.kind in "iu":
@@ -79,11 +80,16 @@ def cast(x: Scalar, dtype: DType) -> Scalar:
     return x.convert(dtype)
 
 
-def _define(name: str, body: Body, result: DType) -> None:
-    define(name, body, gradients=[lambda g, *_: g], dtype=lambda _: result)
+def _define(name: str, body: Callable[[Any, DType], Scalar], given: str, result: str) -> None:
+    define(
+        name,
+        lambda x: body(x, named(given)),
+        gradients=[lambda g, *_: g],
+        dtype=lambda _: named(result),
+    )
 
 
-for _name, _dtype in DTYPES.items():
-    _define(f"to_{_name}", functools.partial(cast, dtype=_dtype), _dtype)
-for _dtype in (FLOAT16, BFLOAT16):
-    _define(f"from_{_dtype.name}", functools.partial(from_half, dtype=_dtype), FLOAT32)
+for _name in TYPE_NAMES:
+    _define(f"to_{_name}", cast, _name, _name)
+for _name in ("float16", "bfloat16"):
+    _define(f"from_{_name}", from_half, _name, "float32")

@@ -44,7 +44,7 @@ def assert_close(actual, wanted):
     )
 
 
-@pytest.mark.parametrize("dtype", [np.complex128, np.complex64, np.float64])
+@pytest.mark.parametrize("dtype", [np.complex128, np.complex64, np.float64, np.float32])
 @pytest.mark.parametrize("op", ["add", "multiply"])
 @pytest.mark.parametrize("shuffled", [False, True])
 def test_different_patterns(client, op, dtype, shuffled):
@@ -86,9 +86,13 @@ def test_times_dense(client, reach, columns):
     assert_close(dA.data, (G[rows] * X[cols].conj()).reshape(A.nnz, -1).sum(1))
 
 
+@pytest.mark.parametrize("full_column", [False, True])
 @pytest.mark.parametrize("reach", [20, 9001])
-def test_times_sparse(client, reach):
-    A, B = (matrix(seed, reach, entries=50_000, side=9001) for seed in (1, 4))
+def test_times_sparse(client, reach, full_column):
+    A, B = (matrix(seed, reach, entries=80_000, side=9001) for seed in (1, 4))
+    if full_column:
+        column = values(np.random.default_rng(0), 9001)
+        A = A + sp.csr_array((column, (np.arange(9001), np.full(9001, 7))), A.shape)
     a, b = ag.tensor(A), ag.tensor(B)
     c = a @ b
     C, dA, dB = client.run(c, *ag.grad(ag.sum(ag.abs(c) ** 2), [a, b]))
@@ -111,6 +115,20 @@ def test_repeated_results_share_nothing(client, format):
     del resident
     gc.collect()
     assert (results[-1] != A).nnz == 0
+
+
+def test_runs_of_one_program_share_no_temporaries(client):
+    A = matrix(1, 20, entries=3000, side=500)
+    a = client.put(A)
+
+    def powers(x):
+        second = a @ (a @ x)
+        return ag.reshape(second, (20, 25)), a @ (a @ (second + x))
+
+    xs = list(values(np.random.default_rng(0), 200, 500))
+    for x, (second, fourth) in zip(xs, client.map(powers, xs, 8), strict=True):
+        assert_close(second.ravel(), A @ (A @ x))
+        assert_close(fourth, A @ (A @ (second.ravel() + x)))
 
 
 def test_many_steps_hold_few_gradients_at_once(client):

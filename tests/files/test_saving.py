@@ -7,7 +7,7 @@ import scipy.io
 import scipy.sparse as sp
 
 import argand as ag
-from argand.engine.dtypes import DTYPES, HALVES
+from argand.engine.dtypes import TYPE_NAMES, is_half, named
 
 ENDINGS = [".mtx", ".mtx.gz", ".npz", ".mat"]
 ROWS, COLS = np.divmod(np.random.default_rng(0).permutation(300)[:120], 15)
@@ -32,12 +32,12 @@ def sparse(format, values, index_dtype):
     """Neither kind is sorted."""
     rows, cols = ROWS.astype(index_dtype), COLS.astype(index_dtype)
     if format == "coo":
-        if values.dtype in HALVES:
+        if is_half(values.dtype):
             return ag.SparseArray("coo", (20, 15), values, np.stack([rows, cols]))
         return sp.coo_array((values, (rows, cols)), shape=(20, 15))
     order = np.argsort(rows, kind="stable")
     crows = np.searchsorted(rows[order], np.arange(21)).astype(index_dtype)
-    if values.dtype in HALVES:
+    if is_half(values.dtype):
         return ag.SparseArray("csr", (20, 15), values[order], crows=crows, cols=cols[order])
     return sp.csr_array((values[order], cols[order], crows), shape=(20, 15))
 
@@ -64,9 +64,9 @@ def round_trip(path, data):
 
 
 @pytest.mark.parametrize("ending", [*ENDINGS, ".npy"])
-@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("dtype", TYPE_NAMES)
 def test_dense_arrays_keep_every_bit(tmp_path, ending, dtype):
-    values = awkward_values(DTYPES[dtype])
+    values = awkward_values(named(dtype))
     arrays = [values, values.reshape(8, 15).T, values[:1].reshape(()), values[:0].reshape(0, 3)]
     arrays += [values[:0], values[:, None], values[None]]
     arrays += [] if "mtx" in ending else [values.reshape(2, 3, 20, 1)]
@@ -75,11 +75,11 @@ def test_dense_arrays_keep_every_bit(tmp_path, ending, dtype):
 
 
 @pytest.mark.parametrize("ending", ENDINGS)
-@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("dtype", TYPE_NAMES)
 @pytest.mark.parametrize("format", ["coo", "csr"])
 @pytest.mark.parametrize("index_dtype", [np.int32, np.int64])
 def test_sparse_matrices_keep_every_bit(tmp_path, ending, dtype, format, index_dtype):
-    matrix = sparse(format, awkward_values(DTYPES[dtype]), index_dtype)
+    matrix = sparse(format, awkward_values(named(dtype)), index_dtype)
     loaded = round_trip(tmp_path / f"a{ending}", matrix)
     assert_identical(loaded, sorted_entries(matrix) if ending == ".mat" else matrix)
 

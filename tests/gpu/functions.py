@@ -2,7 +2,11 @@
 
 import numpy as np
 
-from argand.engine.dtypes import BOOL, DTYPES, real_of
+from argand.engine.dtypes import (
+    BOOL,
+    named,
+    real_of,
+)
 from argand.engine.kernel import Apply, Kernel, Load, Store
 from argand.engine.scalar import FUNCTIONS
 
@@ -14,7 +18,7 @@ def signature(name, dtype):
     """The types of the function's arguments, when it computes in `dtype`."""
     function, real = FUNCTIONS[name], real_of(dtype)
     if name.startswith("from_"):
-        return [DTYPES[name.removeprefix("from_")]]
+        return [named(name.removeprefix("from_"))]
     special = {"where": [BOOL, dtype, dtype], "over": [dtype, real]}
     special |= dict.fromkeys(["complex", "less", "less_equal"], (real, real))
     return special.get(name) or [dtype] * (len(function.gradients) or 1)

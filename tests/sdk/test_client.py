@@ -194,3 +194,13 @@ heavy = {"fastapi", "pydantic", "httpx", "msgspec", "uvicorn", "tqdm"} & sys.mod
 assert not heavy, heavy
 """
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_bfloat16_is_loaded_only_when_it_is_named():
+    program = """
+import sys
+import argand as ag
+assert "ml_dtypes" not in sys.modules
+print(ag.local("cpu").run(ag.cast(ag.tensor([1.5]), value_dtype="bfloat16")).dtype)
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "bfloat16\n"

@@ -7,15 +7,22 @@ import numpy as np
 import scipy.sparse
 
 from argand.engine.device import HOST
-from argand.engine.dtypes import DTYPES, INDEX_DTYPES, DType, HostArray, is_complex
+from argand.engine.dtypes import (
+    INDEX_TYPE_NAMES,
+    TYPE_NAMES,
+    DType,
+    HostArray,
+    is_complex,
+    named,
+)
 from argand.engine.errors import FileError
 from argand.engine.interop import SparseArray, from_value, to_value
 from argand.engine.value import csr_value
 from argand.files.numpy_files import require_rows
 
 _NOTE = re.compile(
-    rf"Argand: (?P<format>dense|coo|csr) (?P<ndim>\d+)-D (?P<dtype>{'|'.join(DTYPES)})\b"
-    rf"(?:, (?P<index_dtype>{'|'.join(INDEX_DTYPES)}) indices)?"
+    rf"Argand: (?P<format>dense|coo|csr) (?P<ndim>\d+)-D (?P<dtype>{'|'.join(TYPE_NAMES)})\b"
+    rf"(?:, (?P<index_dtype>{'|'.join(INDEX_TYPE_NAMES)}) indices)?"
 )
 
 
@@ -47,12 +54,12 @@ def restore(matrix: Any, text: str) -> Any:
     """Undo `as_matrix`, as far as the note in `text` still fits: the file may have been edited."""
     if not (note := _NOTE.search(text)):
         return matrix
-    dtype, shape = DTYPES[note["dtype"]], matrix.shape
+    dtype, shape = named(note["dtype"]), matrix.shape
     if all(length == 1 for length in shape[int(note["ndim"]) :]):
         shape = shape[: int(note["ndim"])]
     if isinstance(matrix, np.ndarray):
         return _narrow(matrix, dtype).reshape(shape)
-    index_dtype = INDEX_DTYPES[note["index_dtype"] or "int64"]
+    index_dtype = named(note["index_dtype"] or "int64")
     if note["format"] == "csr" and len(shape) == 2:
         require_rows(shape[0])
         crows, cols, values = _compress_rows(matrix)

@@ -12,7 +12,10 @@ import scipy.sparse
 from numpy.lib import format as npy
 
 from argand.engine.device import HOST
-from argand.engine.dtypes import BFLOAT16, HostArray
+from argand.engine.dtypes import (
+    HostArray,
+    named,
+)
 from argand.engine.errors import FileError
 from argand.engine.interop import SparseArray, from_value, to_value
 
@@ -85,7 +88,7 @@ def _read_array(stream: IO[bytes], size: int) -> HostArray:
 
 def _numbers(array: HostArray) -> HostArray:
     if array.dtype == _NAMELESS_BFLOAT16:
-        return array.view(BFLOAT16)
+        return array.view(named("bfloat16"))
     if array.dtype.kind not in "biufc":
         raise FileError(f"it holds {array.dtype}, not numbers")
     return array

@@ -7,7 +7,12 @@ from typing import Any
 
 from argand.engine.buffers import POOLED_BYTES
 from argand.engine.device import HOST
-from argand.engine.dtypes import INDEX_DTYPES, DType, HostArray, as_dtype
+from argand.engine.dtypes import (
+    INDEX_TYPE_NAMES,
+    DType,
+    HostArray,
+    as_dtype,
+)
 from argand.engine.errors import TensorError
 from argand.engine.pattern import Pattern
 from argand.engine.spec import Format, Shape, Spec, check, dense
@@ -47,7 +52,7 @@ def _spec(
         sparse_dim = len(shape)
     elif format == "csr" and sparse_dim != len(shape):
         raise TensorError(f"sparse_dim is {sparse_dim}, but every axis of a CSR tensor is sparse")
-    index = as_dtype(index_dtype, INDEX_DTYPES)
+    index = as_dtype(index_dtype, INDEX_TYPE_NAMES)
     return check(Spec(format, shape, as_dtype(dtype), sparse_dim, index, nnz))
 
 

@@ -121,10 +121,8 @@ def _segments(
         and _is_unsorted(HOST, rows)
         and (stripes := _stripes(HOST, rows, POOL.size)).size
     ):
-        scattered = is_scattered(rows, dtype.itemsize)
-        function = compiled(
-            stripes_code, dtype, rows.dtype, cols and cols.dtype, conjugate, scattered
-        )
+        far = is_scattered(rows, dtype.itemsize), is_scattered(cols, dtype.itemsize)
+        function = compiled(stripes_code, dtype, rows.dtype, cols and cols.dtype, conjugate, far)
         indices = [index.on(HOST) for index in (rows, cols) if index]
         return Launcher(function, len(stripes), rows.size * 32, stripes, *indices)
     offsets, order = grouping(HOST, rows)

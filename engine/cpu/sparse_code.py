@@ -117,7 +117,11 @@ def segments_code(
 
 
 def stripes_code(
-    dtype: DType, rows_type: DType, cols_type: DType | None, conjugate: Conjugate, scattered: bool
+    dtype: DType,
+    rows_type: DType,
+    cols_type: DType | None,
+    conjugate: Conjugate,
+    scattered: tuple[bool, bool],
 ) -> Code:
     """The same sums for rows of one element, with the entries read in the order that they have.
 
@@ -148,11 +152,11 @@ def stripes_code(
             place = target(entry)
             place.store(place.load(count) + term)
             prefetch((values or x).at(entry * count))
-            if scattered:
-                later = (entry + 2 * TERMS_AHEAD).at_most(end - 1)
+            later = (entry + 2 * TERMS_AHEAD).at_most(end - 1)
+            if scattered[0]:
                 prefetch(target(later), ahead=0)
-                if cols:
-                    prefetch(x.at(cols.position(later) * count), ahead=0)
+            if cols and scattered[1]:
+                prefetch(x.at(cols.position(later) * count), ahead=0)
     return code
 
 

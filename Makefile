@@ -34,9 +34,10 @@ bench: $(VENV)/has-argand $(VENV)/has-group-bench
 	$(BIN)/python -m benchmarks.compare $(ARGS)
 
 # These two install nothing: they use $(PYTHON) as it is, with its own CuPy and PyTorch.
+# CuPy's accelerated reductions take seconds each to compile, in every worker.
 test-gpu:
-	PYTHONPATH=$(CURDIR)/clients:$$PYTHONPATH $(PYTHON) -m pytest -n auto -m "not emulated" \
-		tests/ops tests/gpu $(wildcard tests/scalar tests/solve) --device gpu $(ARGS)
+	PYTHONPATH=$(CURDIR)/clients:$$PYTHONPATH CUPY_ACCELERATORS= $(PYTHON) -m pytest -n auto \
+		-m "not emulated" tests/ops tests/gpu tests/scalar tests/solve --device gpu $(ARGS)
 
 bench-gpu:
 	PYTHONPATH=$(CURDIR)/clients:$$PYTHONPATH $(PYTHON) -m benchmarks.compare --device gpu \

@@ -97,9 +97,10 @@ def _solve(
     from argand.engine.solvers.iterative import Iteration
     from argand.engine.solvers.system import system_of
 
-    device = lowering.device
+    device, key = lowering.device, (system_of, A.pattern, A.shape)
     A = fully_sparse(device, A)
-    system, source = system_of(device, A.stored), A.values
+    # The cache may have no room, and only solves with one System share their factors.
+    system, source = lowering.shared(key, lambda: system_of(device, A.stored)), A.values
     while isinstance(source.op, Alias):
         source = source.args[0]
     peers: set[int] = lowering.shared(system, set)

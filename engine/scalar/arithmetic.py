@@ -62,7 +62,12 @@ def root_and_inverse(x: Real) -> tuple[Real, Real]:
 
 
 def magnitude(z: Pair) -> Real:
-    return root_and_inverse(norm(z))[0] if assume(is_moderate(z)) else z.re.call("hypot", z.im)
+    if assume(is_moderate(z)):
+        return root_and_inverse(norm(z))[0]
+    # Beside a negligible part the other is exact, where CUDA's hypot may round up and overflow.
+    re, im, negligible = abs(z.re), abs(z.im), math.sqrt(z.re.limits.eps) / 2
+    size = select(re < im * negligible, im, z.re.call("hypot", z.im))
+    return select(im < re * negligible, re, size)
 
 
 def squared_magnitude(z: Pair) -> Real:

@@ -103,6 +103,23 @@ def test_sddmm(backend, rng, dtype, width, conjugate):
     assert_gives(backend, launch, [u, v], (left @ right.T)[rows, cols])
 
 
+@pytest.mark.parametrize("name", ["sddmm", "spgemm"])
+def test_long_dot_products_do_not_drift(backend, monkeypatch, name):
+    monkeypatch.setattr(products, "LISTED_PER_ENTRY", 0)
+    device, length, dtype = backend.device, 1_000_000, np.dtype(complex)
+    zero, row = Index(HOST, np.zeros(1), 1), Index(HOST, np.array([0, length]), length + 1)
+    if name == "sddmm":
+        launch = backend.sddmm(zero, zero, length, dtype, (False, False))
+    else:
+        a = Rows(row, Index(HOST, np.arange(length), length))
+        b = Rows(Index(HOST, np.arange(length + 1), length + 1), Index(HOST, np.zeros(length), 1))
+        c = Rows(Index(HOST, np.arange(2), 2), zero)
+        launch = backend.spgemm(Product(a, b, c), dtype, (False, False))
+    out = device.empty(1, dtype)
+    launch(out, *(device.upload(np.full(length, x, dtype)) for x in (0.1 + 0.3j, 1)))
+    np.testing.assert_allclose(device.download(out), length * (0.1 + 0.3j), rtol=4e-15)
+
+
 @pytest.mark.parametrize("listed", [True, False], ids=["listed", "searched"])
 @pytest.mark.parametrize(
     ("side", "density", "conjugate"), [(300, 0.005, (True, False)), (25, 0.7, (False, True))]

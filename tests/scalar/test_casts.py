@@ -15,10 +15,19 @@ def every(half):
     return np.arange(2**16, dtype=np.uint16).view(half)
 
 
+def rounded(x, dtype):
+    """Some releases of ml_dtypes round twice, by way of float32, so it gets only exact values."""
+    if dtype == ml_dtypes.bfloat16:
+        x = x.astype(float)
+        step = 2.0 ** (np.maximum(np.frexp(x)[1], -125) - 8)
+        x = np.rint(x / step) * step
+    return x.astype(dtype)
+
+
 def check_cast(client, x, dtype):
     got = client.run(ag.cast(x, value_dtype=np.dtype(dtype).name))
     assert got.dtype == dtype
-    got, expected = got.astype(float), x.astype(dtype).astype(float)
+    got, expected = got.astype(float), rounded(x, dtype).astype(float)
     same = (got == expected) | (np.isnan(got) & np.isnan(expected))
     assert_nowhere(~same | zeros_differ(got, expected), x, got, expected)
 

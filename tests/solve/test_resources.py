@@ -34,6 +34,7 @@ def budget():
 
 
 def test_one_factorisation_serves_a_graph_even_with_no_cache(cpu, factorisations, monkeypatch):
+    HOST.cache.shrink(0)
     monkeypatch.setattr(HOST.cache, "store", lambda key, value: None)
     A, before = ag.tensor(of_kind("complex")), live_solvers()
     loss = ag.sum(ag.abs(ag.solve(A, ag.solve(A, normal(144)))) ** 2)

@@ -19,7 +19,7 @@ KERNEL run(i64 entries, In<i64> chosen, In<Row> rows, In<Column> cols, In<XOffse
   constexpr bool SECOND = LANES == THREADS;
   const i64 entry = SECOND ? chosen[blockIdx.x] : thread_number() / LANES;
   const int lane = threadIdx.x % LANES;
-  Wide<T> sum{};
+  Wide<T> sum{}, error{};
   if (entry < entries) {
     const i64 x_first = x_offsets[rows[entry]], x_length = x_offsets[rows[entry] + 1] - x_first;
     const i64 y_first = y_offsets[cols[entry]], y_length = y_offsets[cols[entry] + 1] - y_first;
@@ -30,8 +30,10 @@ KERNEL run(i64 entries, In<i64> chosen, In<Row> rows, In<Column> cols, In<XOffse
       if (along_x) q = find(y_cols, y_first, y_first + y_length, x_cols[p]);
       else p = find(x_cols, x_first, x_first + x_length, y_cols[q]);
       if (p < 0 || q < 0) continue;
-      sum = multiply_add(Wide<T>(conjugate_if(CONJUGATE_X, x[p])),
-                         Wide<T>(conjugate_if(CONJUGATE_Y, y[ORDERED ? y_order[q] : q])), sum);
+      const auto left = Wide<T>(conjugate_if(CONJUGATE_X, x[p]));
+      const auto right = Wide<T>(conjugate_if(CONJUGATE_Y, y[ORDERED ? y_order[q] : q]));
+      if constexpr (SECOND) add_compensated(sum, error, multiply_add(left, right, Wide<T>{}));
+      else sum = multiply_add(left, right, sum);
     }
   }
   if constexpr (SECOND) {

@@ -56,6 +56,18 @@ template <class R> INLINE Complex<R> multiply_add(Complex<R> a, Complex<R> b, Co
           multiply_add(a.re, b.im, multiply_add(a.im, b.re, c.im))};
 }
 
+// Kahan's method. An error that isn't finite is dropped, so that infinite sums stay so.
+template <class R> INLINE void add_compensated(R& sum, R& error, R term) {
+  const R corrected = term - error, after = sum + corrected, lost = (after - sum) - corrected;
+  sum = after;
+  error = lost - lost == 0 ? lost : 0;
+}
+template <class R>
+INLINE void add_compensated(Complex<R>& sum, Complex<R>& error, Complex<R> term) {
+  add_compensated(sum.re, error.re, term.re);
+  add_compensated(sum.im, error.im, term.im);
+}
+
 INLINE u64 thread_number() { return u64(blockIdx.x) * THREADS + threadIdx.x; }
 
 template <class T> INLINE T exchange(T x, int distance) {

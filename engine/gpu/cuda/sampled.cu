@@ -9,7 +9,7 @@ KERNEL run(i64 entries, i64 any_width, In<Row> rows, In<Column> cols, Out<T> out
   const T* left = u + load_if(exists, rows, entry) * width;
   const T* right = v + load_if(exists, cols, entry) * width;
 
-  Sum total{};
+  Sum total{}, error{};
   for (i64 first = 0; first < width; first += BATCH * LANES) {
     T sum{};
 #pragma unroll
@@ -18,7 +18,8 @@ KERNEL run(i64 entries, i64 any_width, In<Row> rows, In<Column> cols, Out<T> out
       sum = multiply_add(conjugate_if(CONJUGATE_U, load_if(column < width, left, column)),
                          conjugate_if(CONJUGATE_V, load_if(column < width, right, column)), sum);
     }
-    total = total + Sum(sum);
+    if constexpr (WIDTH != 0) total = total + Sum(sum);
+    else add_compensated(total, error, Sum(sum));
   }
   total = lane_sum<LANES>(total);
   if (exists && lane == 0) out[entry] = T(total);

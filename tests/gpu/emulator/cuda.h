@@ -22,6 +22,11 @@ MATH(fma, THREE)
 inline double rsqrt(double x) { return 1 / __builtin_sqrtl(x); }
 inline float rsqrtf(float x) { return 1 / sqrt(x); }
 
+// CUDA's may be a unit too high, even where that overflows.
+extern "C" double nextafter(double, double);
+inline double high_hypot(double x, double y) { return nextafter(hypot(x, y), 2 * hypot(x, y)); }
+#define hypot high_hypot
+
 #define __device__
 #define __global__
 #define __forceinline__ inline

@@ -1,5 +1,6 @@
 """The CPU back end: binds each kernel to its plans and shares it out by work, not by rows."""
 
+import itertools
 from collections.abc import Sequence
 
 import numpy as np
@@ -113,18 +114,44 @@ def _is_unsorted(device: Device, rows: Index) -> bool:
     return bool((positions[1:] < positions[:-1]).any())
 
 
+@plan
+def _copies(device: Device, rows: Index) -> int:
+    """Of the output, for entries so scattered that every stripe would pass over them all.
+
+    It shapes the sums, so it must not depend on the threads.
+    """
+    positions, starts = rows.on(device), np.arange(0, rows.size, ENTRIES_PER_TASK)
+    reach = np.maximum.reduceat(positions, starts) - np.minimum.reduceat(positions, starts)
+    is_banded = reach.mean() < rows.bound / 4
+    return 1 if is_banded else max(1, min(rows.size // (3 * rows.bound), len(starts) // 32, 8))
+
+
+def _scattered_sums(rows: Index, cols: Index | None, dtype: DType, conjugate: Conjugate) -> Launch:
+    tasks, copies = _stripes(HOST, rows, POOL.size), _copies(HOST, rows)
+    if copies > 1:
+        cuts = np.arange(copies + 1) * rows.size // copies
+        tasks = np.array([(0, rows.bound, *pair) for pair in itertools.pairwise(cuts)], np.int64)
+    far = is_scattered(rows, dtype.itemsize), is_scattered(cols, dtype.itemsize)
+    types = dtype, rows.dtype, cols and cols.dtype
+    function = compiled(stripes_code, *types, conjugate, far, copies > 1)
+    indices = [index.on(HOST) for index in (rows, cols) if index]
+    launcher = Launcher(function, len(tasks), rows.size * 32, tasks, *indices)
+
+    def launch(out: HostArray, *inputs: HostArray) -> None:
+        launcher(sums := HOST.empty(copies * out.size, dtype), *inputs)
+        first, second, *rest = sums.reshape(copies, -1)
+        np.add(first, second, out=out)
+        for copy in rest:
+            out += copy
+
+    return launch if copies > 1 else launcher
+
+
 def _segments(
     rows: Index, cols: Index | None, width: int, dtype: DType, conjugate: Conjugate
 ) -> Launch:
-    if (
-        width == 1
-        and _is_unsorted(HOST, rows)
-        and (stripes := _stripes(HOST, rows, POOL.size)).size
-    ):
-        far = is_scattered(rows, dtype.itemsize), is_scattered(cols, dtype.itemsize)
-        function = compiled(stripes_code, dtype, rows.dtype, cols and cols.dtype, conjugate, far)
-        indices = [index.on(HOST) for index in (rows, cols) if index]
-        return Launcher(function, len(stripes), rows.size * 32, stripes, *indices)
+    if width == 1 and _is_unsorted(HOST, rows) and _stripes(HOST, rows, POOL.size).size:
+        return _scattered_sums(rows, cols, dtype, conjugate)
     offsets, order = grouping(HOST, rows)
     cols = compose(HOST, cols, order) if cols and order else cols
     scalars, passes = width * (1 + is_complex(dtype)), []

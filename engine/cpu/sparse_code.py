@@ -122,11 +122,13 @@ def stripes_code(
     cols_type: DType | None,
     conjugate: Conjugate,
     scattered: tuple[bool, bool],
+    private: bool,
 ) -> Code:
     """The same sums for rows of one element, with the entries read in the order that they have.
 
-    A task owns a stripe of the output, and passes over the entries that go elsewhere. Arguments:
-    each task's first and end row and entry, rows, [cols], out, [values], x.
+    A task owns a stripe of the output, and passes over the entries that go elsewhere; or it has a
+    `private` copy of the whole. Arguments: each task's first and end row and entry, rows, [cols],
+    out, [values], x.
     """
     code, type, count = Code(), type_of(dtype), 1 + is_complex(dtype)
     stripes, rows = code.array(I64), code.array(type_of(rows_type))
@@ -137,10 +139,13 @@ def stripes_code(
     clear_bytes(elsewhere, code.constant(I64, 16 * dtype.itemsize))
     with code.tasks() as task:
         low, high, first, end = (stripes.position(task * 4 + at) for at in range(4))
+        out = out.at(task * high * count) if private else out
         clear_bytes(out.at(low * count), (high - low) * dtype.itemsize)
 
         def target(entry: Register) -> Pointer:
             row = rows.position(entry)
+            if private:
+                return out.at(row * count)
             is_ours = row.within(low, high)
             spare = elsewhere.at((entry & 15) * count)
             return Pointer(is_ours.choose(out.at(row * count).address, spare.address), type)

@@ -40,7 +40,10 @@ def _stretches(
     code, total = positions.code, positions.type.lanes * count
     name = f"llvm.vector.reduce.umin.{positions.type.mangled}"
     first = code.call(name, positions.type.times(0), positions).cast("sext", I64)
-    place, lanes = array.at(first * count), min(total, VECTOR_BITS // array.type.bits)
+    # With no lane present, a wild address would do no harm, but it would take very long.
+    address = (first < 0).choose(code.stack(I64, 8), array.at(first * count).address)
+    place = Pointer(address, array.type)
+    lanes = min(total, VECTOR_BITS // array.type.bits)
     for start in range(0, total, lanes):
         owners = positions.pick([scalar // count for scalar in range(start, start + lanes)])
         present = owners.compare("icmp sge", 0)

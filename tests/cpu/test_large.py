@@ -86,6 +86,15 @@ def test_times_dense(client, reach, columns):
     assert_close(dA.data, (G[rows] * X[cols].conj()).reshape(A.nnz, -1).sum(1))
 
 
+@pytest.mark.parametrize("dtype", [np.complex128, np.float32])
+def test_scattered_columns_summed_in_several_copies(client, dtype):
+    A = matrix(2, 20_001, dtype, entries=500_000, side=20_001)
+    x = values(np.random.default_rng(0), 20_001, dtype=dtype)
+    product, sums = client.run(ag.matmul(x, A), ag.to_dense(ag.sum(A, axis=0)))
+    assert_close(product, x @ A)
+    assert_close(sums, A.sum(0))
+
+
 @pytest.mark.parametrize("full_column", [False, True])
 @pytest.mark.parametrize("reach", [20, 9001])
 def test_times_sparse(client, reach, full_column):

@@ -30,7 +30,7 @@ USER 10001:10001
 WORKDIR /tmp
 ENV ARGAND_HOST=0.0.0.0 PYTHONUNBUFFERED=1 PYTHONSAFEPATH=1
 EXPOSE 8000
-HEALTHCHECK --interval=15s --timeout=5s --start-period=60s \
+HEALTHCHECK --interval=15s --timeout=5s --start-period=120s \
     CMD ["python", "/opt/probe.py"]
 ENTRYPOINT ["argand"]
 CMD ["serve"]

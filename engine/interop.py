@@ -10,14 +10,7 @@ import numpy as np
 import scipy.sparse
 
 from argand.engine.device import HOST
-from argand.engine.dtypes import (
-    INT32,
-    INT64,
-    DType,
-    HostArray,
-    is_half,
-    named,
-)
+from argand.engine.dtypes import INT32, INT64, DType, HostArray, is_half, named
 from argand.engine.errors import TensorError
 from argand.engine.snapshots import private_copy
 from argand.engine.spec import Format, Shape

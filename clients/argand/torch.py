@@ -7,11 +7,7 @@ from typing import Any
 import torch
 
 from argand.derivatives import Bridged, Differentiable, Positions, is_loss, where
-from argand.engine.dtypes import (
-    HostArray,
-    as_dtype,
-    is_bfloat16,
-)
+from argand.engine.dtypes import HostArray, as_dtype, is_bfloat16
 from argand.engine.errors import GraphError, SolveError
 from argand.engine.graph import Tensor
 from argand.engine.spec import Spec, dense

@@ -4,15 +4,7 @@ import math
 
 from argand.engine import plans
 from argand.engine.device import HOST
-from argand.engine.dtypes import (
-    BOOL,
-    INT32,
-    INT64,
-    DType,
-    is_complex,
-    is_inexact,
-    named,
-)
+from argand.engine.dtypes import BOOL, INT32, INT64, DType, is_complex, is_inexact, named
 from argand.engine.errors import GraphError, TensorError
 from argand.engine.index import Index, intern
 from argand.engine.lowering import Lowered, Lowering

@@ -2,11 +2,7 @@
 
 import numpy as np
 
-from argand.engine.dtypes import (
-    BOOL,
-    named,
-    real_of,
-)
+from argand.engine.dtypes import BOOL, named, real_of
 from argand.engine.kernel import Apply, Kernel, Load, Store
 from argand.engine.scalar import FUNCTIONS
 

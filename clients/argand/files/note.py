@@ -7,14 +7,7 @@ import numpy as np
 import scipy.sparse
 
 from argand.engine.device import HOST
-from argand.engine.dtypes import (
-    INDEX_TYPE_NAMES,
-    TYPE_NAMES,
-    DType,
-    HostArray,
-    is_complex,
-    named,
-)
+from argand.engine.dtypes import INDEX_TYPE_NAMES, TYPE_NAMES, DType, HostArray, is_complex, named
 from argand.engine.errors import FileError
 from argand.engine.interop import SparseArray, from_value, to_value
 from argand.engine.value import csr_value

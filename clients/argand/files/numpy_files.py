@@ -12,10 +12,7 @@ import scipy.sparse
 from numpy.lib import format as npy
 
 from argand.engine.device import HOST
-from argand.engine.dtypes import (
-    HostArray,
-    named,
-)
+from argand.engine.dtypes import HostArray, named
 from argand.engine.errors import FileError
 from argand.engine.interop import SparseArray, from_value, to_value
 

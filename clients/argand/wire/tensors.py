@@ -7,12 +7,7 @@ from typing import Any
 
 from argand.engine.buffers import POOLED_BYTES
 from argand.engine.device import HOST
-from argand.engine.dtypes import (
-    INDEX_TYPE_NAMES,
-    DType,
-    HostArray,
-    as_dtype,
-)
+from argand.engine.dtypes import INDEX_TYPE_NAMES, DType, HostArray, as_dtype
 from argand.engine.errors import TensorError
 from argand.engine.pattern import Pattern
 from argand.engine.spec import Format, Shape, Spec, check, dense

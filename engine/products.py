@@ -148,19 +148,23 @@ def _compress(
     return Rows(offsets, Index(device, cols, width)), order
 
 
+def terms_before(device: Device, a: Rows, b: Rows) -> Array:
+    """How many terms of A B come before each entry of A, and then how many there are."""
+    return offsets_of(device, device.xp.diff(b.offsets.on(device)).take(a.cols.on(device)))
+
+
 def _structure(device: Device, a: Rows, b: Rows) -> Rows:
     """The pattern of A B, from its terms, a few rows at a time."""
     xp, width = device.xp, b.cols.bound
     a_offsets, inner = a.offsets.on(device), a.cols.on(device)
     b_offsets, b_cols = b.offsets.on(device), b.cols.on(device)
-    counts = xp.diff(b_offsets).take(inner)
-    before = offsets_of(device, counts)  # terms before each entry of A
-    terms = device.download(before.take(a_offsets))  # and before each row
+    before = terms_before(device, a, b)
+    terms = device.download(before.take(a_offsets))  # before each row
     at_most = int(np.minimum(np.diff(terms), width).sum())
     if 32 * at_most < device.memory // 4 and (shortcuts := device.shortcuts(int(terms[-1]))):
         device.require(16 * at_most, "the pattern of a sparse product")
         return Rows(*shortcuts.structure(a, b))
-    first_entry = device.download(a_offsets)
+    counts, first_entry = xp.diff(before), device.download(a_offsets)
     if counts.size:  # a row is at least as long as the longest row of B that it meets
         starts = first_entry[:-1][np.diff(first_entry) > 0]
         at_least = int(np.maximum.reduceat(device.download(counts), starts).sum(dtype=np.int64))

@@ -64,7 +64,8 @@ class Program:
         device.require(max([self.peak, *(s.loop.size for s in work if s.loop)]), "the graph")
 
         owners = share_buffers(device, freed, kept)
-        self.lasting = {slots[node]: (node.size, node.dtype) for node in set(owners.values())}
+        lasting = set(owners.values())
+        self.lasting = {slots[node]: (node.size, node.dtype) for node in lasting}
         self._idle: deque[list[Array]] = deque(maxlen=1)  # slots with constants and lasting buffers
         slots |= {node: slots[owner] for node, owner in owners.items()}
 
@@ -74,7 +75,7 @@ class Program:
             self.steps.append(_bind(backend, step, slots, done, owners))
 
         settings = [list(vars(node.op).values()) for node in order]
-        nbytes = NODE_BYTES * len(order) + sum(map(_nbytes, set(owners.values())))
+        nbytes = NODE_BYTES * len(order) + sum(map(_nbytes, lasting))
         self.parts = [Footprint(nbytes), self.constants, settings]
 
     def run(self, inputs: Sequence[Array], checkpoint: Callable[[], None]) -> list[Array]:

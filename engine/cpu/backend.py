@@ -22,9 +22,9 @@ from argand.engine.cpu.streaming import CACHED_BYTES, STREAMED_BYTES, is_scatter
 from argand.engine.cpu.sums import Conjugate
 from argand.engine.device import HOST, Device, plan
 from argand.engine.dtypes import DType, HostArray, is_complex
-from argand.engine.index import Index, Runs, compose, grouping, histogram, offsets_of
+from argand.engine.index import Index, Runs, compose, grouping, histogram
 from argand.engine.kernel import Kernel
-from argand.engine.products import Product, split_segments
+from argand.engine.products import Product, split_segments, terms_before
 from argand.engine.threads import POOL
 
 LONGEST_SUM = 256  # terms added one after the other
@@ -185,9 +185,8 @@ def _segments(
 @plan
 def _terms_before_rows(device: Device, product: Product) -> HostArray:
     """An entry of A counts as one more term."""
-    a, b, _ = product
-    counts = np.diff(b.offsets.on(device)).take(a.cols.on(device)) + 1
-    before: HostArray = offsets_of(device, counts).take(a.offsets.on(device))
+    offsets = product.a.offsets.on(device)
+    before: HostArray = terms_before(device, product.a, product.b).take(offsets) + offsets
     return before
 
 

@@ -6,8 +6,6 @@ the list would outgrow the matrices, so each entry searches for its own terms.
 
 from typing import NamedTuple
 
-import numpy as np
-
 from argand.engine.backend import Launch
 from argand.engine.device import Device, plan
 from argand.engine.dtypes import INT32, Array, DType
@@ -16,7 +14,7 @@ from argand.engine.gpu.device import GpuDevice
 from argand.engine.gpu.segments import Terms, prepare_sums
 from argand.engine.index import Index, Rows, Runs, compose, grouping, repeat
 from argand.engine.plans import SORT_BYTES
-from argand.engine.products import Product
+from argand.engine.products import Product, terms_before
 
 LISTED_PER_ENTRY = 8
 MOST_LISTED = 1 << 26
@@ -63,10 +61,7 @@ def _count_terms(device: Device, product: Product) -> int:
 
 @plan
 def _term_offsets(device: Device, product: Product) -> Index:
-    """The number of terms before each entry of A."""
-    xp, (a, b, _) = device.xp, product
-    counts = xp.diff(b.offsets.on(device)).take(a.cols.on(device))
-    before = xp.concatenate([xp.zeros(1, np.int64), xp.cumsum(counts, dtype=np.int64)])
+    before = terms_before(device, product.a, product.b)
     return Index(device, before, int(before[-1]) + 1)
 
 

@@ -7,9 +7,6 @@ serves iterations, on the CPU.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
-
-import numpy as np
 
 from argand.engine.cpu.assembler import DOUBLE, I32, I64, Code, Pointer, Register, Variable, type_of
 from argand.engine.cpu.launch import by_rows, compiled
@@ -20,24 +17,16 @@ from argand.engine.ir.backend import Backend
 from argand.engine.ir.instructions import Buffer, Instructions
 from argand.engine.ir.node import Node, Primitive
 from argand.engine.ir.primitives.sparse import gather
-from argand.engine.patterns.index import ABSENT, Index, offsets_of
 from argand.engine.patterns.pattern import Pattern
-from argand.engine.runtime.device import HOST, Device, plan
+from argand.engine.runtime.device import HOST
 from argand.engine.runtime.dtypes import DType, is_complex
 from argand.engine.transforms.krylov.repeats import first_alike
+from argand.engine.transforms.krylov.stretches import Stretches, stretches_of
 
 SCALARS = 8  # of x, in the rows of one block
 AHEAD = 32  # stretches
 MOST_FILL = 1.5  # stored values for each entry
-FEWEST_ENTRIES, LONGEST_ROW = 20_000, 256
-SAMPLE = 4096  # entries, which show whether it is worth planning
-
-
-class Stretches(NamedTuple):
-    height: int  # of a block
-    offsets: Index  # of each block's stretches
-    starts: Index  # each stretch's first column, plus the height, as it may begin before the matrix
-    sources: Index  # the entry at each place, or ABSENT
+FEWEST_ENTRIES = 20_000
 
 
 def product(pattern: Pattern, values: Node, x: Node, *blend: Node) -> Node | None:
@@ -47,33 +36,11 @@ def product(pattern: Pattern, values: Node, x: Node, *blend: Node) -> Node | Non
     """
     height = SCALARS // (1 + is_complex(x.dtype))
     is_large = pattern.nnz >= FEWEST_ENTRIES and pattern.shape[0] >= SCALARS
-    if not is_large or not (found := _stretches(HOST, pattern, height)):
+    if not is_large or not (found := stretches_of(HOST, pattern, height, MOST_FILL)):
         return None
     stored = gather(values, found[0].sources).reshape((found[0].starts.size, height))
     args = (stored, first_alike(stored), x, *blend)
     return Node(ByDiagonals(found[0], pattern.shape[0]), args, x.shape, x.dtype)
-
-
-@plan
-def _stretches(device: Device, pattern: Pattern, height: int) -> list[Stretches]:
-    device.budget.require(64 * pattern.nnz, "planning a product")
-    (rows, cols), span = pattern.on(device), pattern.shape[0] + height
-    lanes = rows % height
-    keys = (rows // height).astype(np.int64) * span + (cols - lanes) + height
-    if np.unique(keys[keys.size // 2 :][:SAMPLE]).size * height > MOST_FILL * SAMPLE:
-        return []
-    order = np.argsort(keys, kind="stable")
-    keys = keys[order]
-    is_first = np.concatenate([[True], keys[1:] != keys[:-1]])
-    blocks, starts = np.divmod(keys[is_first], span)
-    counts = np.bincount(blocks, minlength=-(-pattern.shape[0] // height))
-    if starts.size * height > MOST_FILL * pattern.nnz or counts.max() > LONGEST_ROW:
-        return []
-    sources = np.full(starts.size * height, ABSENT)
-    sources[(np.cumsum(is_first) - 1) * height + lanes[order]] = order
-    offsets = Index(device, offsets_of(device, counts), starts.size + 1)
-    entries = Index(device, sources, pattern.nnz, unique=True, partial=True)
-    return [Stretches(height, offsets, Index(device, starts, span), entries)]
 
 
 @dataclass(frozen=True)

@@ -10,14 +10,19 @@ from argand.engine.scalar.trace import Pair, Real, S, Scalar, assume, select
 
 
 def is_zero(z: Pair) -> Real:
-    return (abs(z.re) + abs(z.im)).equals(0)
+    return (abs(z.re) + abs(z.im) if z.norm is None else z.norm).equals(0)
 
 
 def is_moderate(z: Pair) -> Real:
     """Zero, or of a size whose square neither overflows nor loses digits."""
-    size, limits = abs(z.re) + abs(z.im), z.re.limits
-    large, small = math.sqrt(limits.max) / 4, math.sqrt(limits.tiny) * 4
-    return (size < large) & ((size > small) | is_zero(z))
+    return is_divisor(z) | is_zero(z) if z.norm is None else z.norm.trace.constant(True, BOOL)
+
+
+def is_divisor(z: Pair) -> Real:
+    """Moderate, and not zero."""
+    if z.norm is not None:
+        return z.norm > 0
+    return (norm(z) < float(z.re.limits.max) / 16) & (norm(z) > float(z.re.limits.tiny) * 16)
 
 
 def larger_part(z: Pair) -> Real:
@@ -51,13 +56,13 @@ def angle(z: Pair) -> Real:
 
 
 def norm(z: Pair) -> Real:
-    return z.re * z.re + z.im * z.im
+    return z.re * z.re + z.im * z.im if z.norm is None else z.norm
 
 
-def root_and_inverse(x: Real) -> tuple[Real, Real]:
-    """Of a normal number. The inverse is rough, and finite for a zero."""
+def root_and_inverse(x: Real) -> tuple[Real, Real | None]:
+    """Of a normal number or zero. The inverse is rough and finite, and given only if it is free."""
     if not x.trace.estimates:
-        return x.call("sqrt"), 1 / select(x.equals(0), 1, x.call("sqrt"))
+        return x.call("sqrt"), None
     inverse = select(x.equals(0), 1, x).call("rsqrt")
     rough = x * inverse
     return (-rough).fma(rough, x).fma(inverse * 0.5, rough), inverse
@@ -76,15 +81,22 @@ def squared_magnitude(z: Pair) -> Real:
     return norm(z) if assume(~norm(z).is_nan) else magnitude(z) * magnitude(z)
 
 
-def quotient(x: Real, by: Real, inverse: Real) -> Real:
-    """x / by for a moderate, positive `by`, from its rough inverse."""
+def quotient(x: Real, by: Real, inverse: Real | None) -> Real:
+    """x / by for a moderate, positive `by`, perhaps from its rough inverse."""
+    if inverse is None:
+        return x / by
     rough = x * inverse
     return (-rough.fma(by, -x)).fma(inverse, rough)
 
 
-def shrink(z: Pair, by: Real, inverse: Real | None = None) -> Pair:
-    inverse = 1 / by if inverse is None else inverse
-    return Pair(quotient(z.re, by, inverse), quotient(z.im, by, inverse))
+def over_root(x: Real, square: Real) -> Real:
+    """x / sqrt(square), for a moderate root that is zero only where x is."""
+    root, inverse = root_and_inverse(square)
+    return quotient(x, root + float(x.limits.tiny) if inverse is None else root, inverse)
+
+
+def shrink(z: Pair, by: Real) -> Pair:
+    return Pair(*(quotient(x, by, 1 / by if by.trace.estimates else None) for x in (z.re, z.im)))
 
 
 def rescaling(z: Pair) -> Real:
@@ -100,7 +112,7 @@ def divide(x: Scalar, y: Scalar) -> Pair:
         return Pair(x.re / y, x.im / y)
     if isinstance(x, Real):
         x = Pair(x, x.like(0))
-    if assume(is_moderate(x) & is_moderate(y) & ~is_zero(y)):
+    if assume(is_moderate(x) & is_divisor(y)):
         sign = y.re.like(1).with_sign_of(larger_part(y))  # gives zeros the signs of Smith's method
         return shrink(x * (y * sign).conjugate(), norm(y)) * sign
     # Smith's method, as in NumPy, on operands scaled to where it can't overflow.
@@ -120,13 +132,13 @@ def divide(x: Scalar, y: Scalar) -> Pair:
 
 def rough_divide(x: Scalar, y: Scalar) -> Pair:
     """For gradients, which need neither the last bit nor the signs of zeros."""
-    if isinstance(y, Pair) and assume(is_moderate(y) & ~is_zero(y)):
+    if isinstance(y, Pair) and assume(is_divisor(y)):
         return y.conjugate() * (1 / norm(y)) * x
     return divide(x, y)
 
 
 def reciprocal(z: Pair) -> Pair:
-    if assume(is_moderate(z) & ~is_zero(z)):
+    if assume(is_divisor(z)):
         return with_signs_of(shrink(z, norm(z)), z.conjugate())
     one = select(is_zero(z), math.nan, z.re.like(1))  # NumPy has no reciprocal of 0j
     return with_signs_of(divide(one, z), z.conjugate())
@@ -139,8 +151,8 @@ def square(z: Pair) -> Pair:
 
 def square_root(z: Pair) -> Pair:
     if quick := assume(is_moderate(z)):
-        large, inverse = root_and_inverse((magnitude(z) + abs(z.re)) * 0.5)
-        small = quotient(abs(z.im), large, inverse) * 0.5
+        square = (magnitude(z) + abs(z.re)) * 0.5
+        large, small = root_and_inverse(square)[0], over_root(abs(z.im), square) * 0.5
     else:
         scale = rescaling(z)
         w = z * scale
@@ -148,7 +160,9 @@ def square_root(z: Pair) -> Pair:
         small = select(is_zero(z), 0, abs(z.im) / (large + large))
     right = z.re >= 0
     root = Pair(select(right, large, small), select(right, small, large).with_sign_of(z.im))
-    return root if quick else select(z.im.is_inf, Pair(abs(z.im), z.im), root)
+    if quick:
+        return Pair(root.re, root.im, magnitude(z))
+    return select(z.im.is_inf, Pair(abs(z.im), z.im), root)
 
 
 def real_sign(x: Real) -> Real:
@@ -159,7 +173,7 @@ def real_sign(x: Real) -> Real:
 
 def complex_sign(z: Pair) -> Pair:
     if assume(is_moderate(z)):
-        return select(is_zero(z), 0, shrink(z, *root_and_inverse(norm(z))))
+        return select(is_zero(z), 0, Pair(over_root(z.re, norm(z)), over_root(z.im, norm(z))))
     w = z * rescaling(z)
     finite = select(is_zero(z), 0, divide(w, magnitude(w)))
     along_im = select(z.im.is_inf, Pair(z.re.like(0), real_sign(z.im)), finite)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from argand.engine.scalar.arithmetic import even_across, odd_across
-from argand.engine.scalar.series import clamp, real_exp
+from argand.engine.scalar.series import clamp, real_exp, unit
 from argand.engine.scalar.table import calling, define, holomorphic
 from argand.engine.scalar.trace import Pair, Real, assume, select
 
@@ -23,10 +23,6 @@ def _times(x: Real, y: Real) -> Real:
     """x * y, where zero times anything is zero."""
     zero = x.like(0).with_sign_of(x) * y.like(0).with_sign_of(y)
     return select(x.equals(0) | y.equals(0), zero, x * y)
-
-
-def unit(angle: Real) -> Pair:
-    return Pair(angle.call("cos"), angle.call("sin"))
 
 
 def stretch(z: Pair, by: Real) -> Pair:
@@ -164,10 +160,12 @@ define("exp", real_exp, exp, holomorphic(lambda x, y: y), cost=10)
 define("expm1", calling("expm1"), expm1, holomorphic(lambda x, y: x.map("exp")), cost=14)
 define("sinh", real_sinh, sinh, holomorphic(lambda x, y: x.map("cosh")), cost=9)
 define("cosh", calling("cosh"), cosh, holomorphic(lambda x, y: x.map("sinh")), cost=9)
-define("sin", calling("sin"), odd_across(sinh), holomorphic(lambda x, y: x.map("cos")), cost=9)
+define(
+    "sin", lambda x: unit(x).im, odd_across(sinh), holomorphic(lambda x, y: x.map("cos")), cost=9
+)
 define(
     "cos",
-    calling("cos"),
+    lambda x: unit(x).re,
     even_across(cosh),
     holomorphic(lambda x, y: -x.map("sin")),
     cost=9,

@@ -11,9 +11,9 @@ from argand.engine.scalar.arithmetic import (
     magnitude,
     rescaling,
 )
-from argand.engine.scalar.exponentials import exp, stretch, unit
+from argand.engine.scalar.exponentials import exp, stretch
 from argand.engine.scalar.logarithms import log
-from argand.engine.scalar.series import real_power
+from argand.engine.scalar.series import real_power, unit
 from argand.engine.scalar.table import calling, define
 from argand.engine.scalar.trace import Pair, Real, S, Scalar, assume, parts, select
 

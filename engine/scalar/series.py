@@ -1,4 +1,4 @@
-"""The real exp, log and pow, from their series.
+"""The real exp, log, pow, sin and cos, from their series.
 
 The C library's vector versions look up tables, which is ten times slower on processors whose
 microcode slows gathers, and they leave zeros and underflow to scalar code.
@@ -6,14 +6,16 @@ microcode slows gathers, and they leave zeros and underflow to scalar code.
 
 import math
 from collections.abc import Sequence
+from fractions import Fraction
 
 import numpy as np
 
 from argand.engine.runtime.dtypes import DType
-from argand.engine.scalar.trace import Real, assume, select
+from argand.engine.scalar.trace import Pair, Real, assume, select
 
 # log 2 in two parts. The first is short, so that its product with an exponent is exact.
 LOG2_HEAD, LOG2_TAIL = 22713 / 2**15, 1.4286068203094173e-06
+RIGHT_ANGLE = Fraction("1.5707963267948966192313216916397514420985846996875529104874722961539")
 LARGEST_POWER = 256  # up to which the extra digits of the logarithm are enough
 
 
@@ -34,21 +36,50 @@ def _unsigned(x: Real) -> DType:
     return np.dtype(f"u{x.dtype.itemsize}")
 
 
+def _nearest_multiple(x: Real, step: float) -> tuple[Real, Real]:
+    """How many steps, as a float and in the low bits of an integer."""
+    rounder = 1.5 * 2.0**x.limits.nmant
+    shifted = x.fma(1 / step, rounder)
+    return shifted - rounder, shifted.bitcast(_unsigned(x))
+
+
 def real_exp(x: Real, tail: Real | None = None) -> Real:
     """exp(x + tail) as 2^k exp(r), for a whole k and a small r."""
     digits, bias = x.limits.nmant, x.limits.maxexp - 1
     x = clamp(x, bias)  # past overflow and underflow
-    rounder = 1.5 * 2.0**digits  # adding it leaves a whole number in the low bits
-    shifted = x.fma(1 / math.log(2), rounder)
-    k = shifted - rounder
+    k, low_bits = _nearest_multiple(x, math.log(2))
     r = k.fma(-LOG2_TAIL, k.fma(-LOG2_HEAD, x))
     terms = [1 / math.factorial(n) for n in range(14 if digits > 23 else 8)]
     result = _polynomial(r if tail is None else r + tail, terms)
     # 2^k may be out of range, but its halves are not.
-    exponents = shifted.bitcast(_unsigned(x)) + 2 * bias
+    exponents = low_bits + 2 * bias
     for exponent in (exponents >> 1, exponents - (exponents >> 1)):
         result *= (exponent << digits).bitcast(x.dtype)
     return result
+
+
+def unit(angle: Real) -> Pair:
+    """cos + i sin, from those of what is left after whole right angles."""
+    is_double = angle.limits.nmant > 23
+    reach, pieces = (24, 5) if is_double else (13, 6)
+    if not assume(abs(angle) < 2**reach):
+        return Pair(angle.call("cos"), angle.call("sin"))
+    k, quarters = _nearest_multiple(angle, math.pi / 2)
+    r, rest = angle, RIGHT_ANGLE
+    for piece in range(1, pieces + 1):  # each so short that its product with k is exact
+        scale = 2 ** (piece * (angle.limits.nmant + 1 - reach) - 1)
+        head = Fraction(int(rest * scale), scale)
+        r, rest = k.fma(-float(head), r), rest - head
+    terms = [(-1) ** (n // 2) / math.factorial(n) for n in range(18 if is_double else 11)]
+    cos, sin = _polynomial(r * r, terms[::2]), r * _polynomial(r * r, terms[1::2])
+    is_odd, top = (quarters & 1).differs(0), 8 * angle.dtype.itemsize - 1
+
+    def turned(size: Real, count: Real) -> Real:
+        return (size.bitcast(count.dtype) ^ (count >> 1 << top)).bitcast(size.dtype)
+
+    return Pair(
+        turned(select(is_odd, sin, cos), quarters + 1), turned(select(is_odd, cos, sin), quarters)
+    )
 
 
 def _split(x: Real) -> tuple[Real, Real]:

@@ -166,12 +166,15 @@ class Real:
 
 
 class Pair:
-    """A complex number in a trace. A real operand is used as it is, not given an imaginary zero."""
+    """A complex number in a trace. A real operand is used as it is, not given an imaginary zero.
 
-    __slots__ = ("im", "re")
+    Whoever makes a moderate one may pass on its squared size, to save working that out again.
+    """
 
-    def __init__(self, re: Real, im: Real) -> None:
-        self.re, self.im = re, im
+    __slots__ = ("im", "norm", "re")
+
+    def __init__(self, re: Real, im: Real, norm: Real | None = None) -> None:
+        self.re, self.im, self.norm = re, im, norm
 
     def __add__(self, other: Scalar | float) -> Pair:
         if isinstance(other, Pair):
@@ -195,10 +198,10 @@ class Pair:
     __radd__, __rmul__ = __add__, __mul__
 
     def __neg__(self) -> Pair:
-        return Pair(-self.re, -self.im)
+        return Pair(-self.re, -self.im, self.norm)
 
     def conjugate(self) -> Pair:
-        return Pair(self.re, -self.im)
+        return Pair(self.re, -self.im, self.norm)
 
 
 Scalar: TypeAlias = Real | Pair

@@ -75,6 +75,17 @@ def test_series_on_many_points(client, name, dtype):
 
 
 @pytest.mark.parametrize("dtype", DTYPES[:2])
+@pytest.mark.parametrize("name", ["sin", "cos"])
+def test_circular_series_beside_their_zeros_and_between(client, name, dtype):
+    rng, reach = np.random.default_rng(0), 2**24 if dtype == "float64" else 2**13
+    turns = np.r_[-5000:5000, rng.integers(0, reach * 0.63, 50_000)] * np.longdouble(np.pi / 2)
+    x = np.r_[turns, rng.uniform(-reach, reach, 20_000), rng.normal(size=20_000)].astype(dtype)
+    expected = getattr(np, name)(x.astype(np.longdouble)).astype(dtype)
+    got = client.run(getattr(ag, name)(x))
+    assert_nowhere(ulps(got, expected) > 2, x, got, expected)
+
+
+@pytest.mark.parametrize("dtype", DTYPES[:2])
 @pytest.mark.parametrize("p", [5, -6, 0.1, -1e-20, 255, -256, 1001, 1e20, INF, -INF, NAN])
 def test_real_powers(both_paths, p, dtype):
     x = np.concatenate([special(dtype), scattered(dtype, 100)])

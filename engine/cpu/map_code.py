@@ -1,11 +1,11 @@
 """IR of a fused loop, which takes a vector of elements at a time."""
 
+from contextlib import nullcontext
 from typing import NamedTuple
 
 import numpy as np
 
 from argand.engine.cpu.assembler import (
-    DOUBLE,
     I1,
     I8,
     I64,
@@ -19,8 +19,8 @@ from argand.engine.cpu.assembler import (
 )
 from argand.engine.cpu.jit import VECTOR_BITS
 from argand.engine.cpu.layout_code import Walk, joined, load_through
-from argand.engine.cpu.render import render
 from argand.engine.cpu.spreading import load_spread, store_spread
+from argand.engine.cpu.stages import Pipeline
 from argand.engine.cpu.streaming import LINE, clear_bytes, prefetch, stream, stream_bytes
 from argand.engine.cpu.sums import Total
 from argand.engine.ir.kernel import Kernel, Load, trace_kernel
@@ -35,6 +35,7 @@ STAGE_BYTES = 1 << 16
 class Variant(NamedTuple):
     lanes: int
     careful: bool
+    staged: bool
     reads_ahead: bool
     streamed: tuple[int, ...]  # the stores that go past the caches
     scattered: tuple[int, ...]  # the indices whose elements are fetched one by one, ahead of time
@@ -104,8 +105,8 @@ class _Window:
 class _Writer:
     def __init__(self, kernel: Kernel, variant: Variant) -> None:
         self.kernel, self.loads = kernel, kernel.loads
-        self.lanes, careful, reads_ahead = variant[:3]
-        self.streamed, self.scattered, self.spread, self.straddling = variant[3:]
+        self.lanes, careful, self.staged, reads_ahead = variant[:4]
+        self.streamed, self.scattered, self.spread, self.straddling = variant[4:]
         self.order = _lane_order(kernel, self.lanes)
         self.body = trace_kernel(kernel, careful, estimates=VECTOR_BITS == 512)
         code = self.code = Code()
@@ -156,19 +157,29 @@ class _Writer:
         }
         held = Variable(code.constant(I1.times(lanes), 1))
         end = (block + 1 < self.blocks).choose(block * BLOCK + BLOCK, self.size)
-        with code.loop(block * BLOCK, end, lanes) as due:
+        cheap = [at for at, load in enumerate(self.loads) if load.access in ("each", "uniform")]
+        pipeline = Pipeline(code, body, lanes, cheap, self.staged)
+        first, behind = block * BLOCK, pipeline.last * lanes
+        with code.loop(first, end + behind, lanes) as ahead:
             # The last vector steps back to fit. Only sums mind that it repeats some elements.
-            start = due.at_most(self.size - lanes)
-            registers = self.compute(start)
-            for at, result in enumerate(body.results):
-                parts = [registers[part] for part in result]
-                if at in sums:
-                    self.accumulate(sums[at], parts, due - start)
-                else:
-                    array = windows[at].origin if at in windows else self.outputs[at]
-                    self.store(at, array, parts, start)
-            if body.guard is not None:
-                held.set(held.get() & registers[body.guard])
+            starts = [ahead.at_most(self.size - lanes)] + [
+                (ahead - lag).at_least(first).at_most(self.size - lanes)
+                for lag in range(lanes, behind + 1, lanes)
+            ]
+            registers = pipeline.advance(
+                lambda at, stage: self.uniforms.get(at) or self.load(self.loads[at], starts[stage])
+            )
+            due = ahead - behind
+            with code.when(due >= first) if behind else nullcontext():
+                for at, result in enumerate(body.results):
+                    parts = [registers[part] for part in result]
+                    if at in sums:
+                        self.accumulate(sums[at], parts, due - starts[-1])
+                    else:
+                        array = windows[at].origin if at in windows else self.outputs[at]
+                        self.store(at, array, parts, starts[-1])
+                if body.guard is not None:
+                    held.set(held.get() & registers[body.guard])
         for window in windows.values():
             window.close()
         for at, totals in sums.items():
@@ -179,21 +190,6 @@ class _Writer:
             self.failed.at(block).store(failed.cast("zext", I8))
             with code.when(failed):
                 code.fail()
-
-    def compute(self, start: Register) -> dict[int, Register]:
-        instructions, loaded = self.body.instructions, dict(self.uniforms)
-        registers: dict[int, Register] = {}
-        for number, instruction in instructions.items():
-            if instruction.op == "input":
-                at, part = instruction.detail
-                if at not in loaded:
-                    loaded[at] = self.load(self.loads[at], start)
-                registers[number] = loaded[at][part]
-            else:
-                args = [registers[arg] for arg in instruction.args]
-                source = instructions[instruction.args[-1]] if args else instruction
-                registers[number] = render(self.code, instruction, args, source.dtype, self.lanes)
-        return registers
 
     def uniform(self, load: Load) -> list[Register]:
         count = 1 + is_complex(load.dtype)
@@ -290,7 +286,8 @@ class _Writer:
 
     def accumulate(self, totals: list[Variable], parts: list[Register], repeats: Register) -> None:
         numbers = self.code.constant(I64.times(self.lanes), self.order)
-        fresh = repeats.splat(self.lanes).compare("icmp sle", numbers)
         for total, part in zip(totals, parts, strict=True):
-            wide = part.cast("fpext", DOUBLE.times(self.lanes)) if part.type.is_float else part
-            total.set(fresh.choose(total.get() + wide, total.get()))
+            term = Variable(part.cast("fpext", total.type) if part.type.is_float else part)
+            with self.code.when(repeats > 0):
+                term.set((repeats.splat(self.lanes) <= numbers).choose(term.get(), 0))
+            total.set(total.get() + term.get())

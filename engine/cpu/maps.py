@@ -36,6 +36,7 @@ from argand.engine.scalar.casts import storage
 
 BLOCKS_PER_TASK = 16  # at most
 LONG = 1 << 15  # elements; the arrays of a shorter loop are likely in the cache
+STAGED_SIZE, STAGED_COST = 256, 5  # of a loop, and of its dearest step
 UNROLLED_SIZE, UNROLLED_COST = 1 << 14, 80  # where it repays the longer compile
 
 
@@ -50,14 +51,13 @@ def prepare_map(
     blocks = max(1, size // BLOCK)
     costs = [FUNCTIONS[v.function].cost if isinstance(v, Apply) else 4 for v in kernel.values]
     work = size * 2 * (sum(costs) + 4 * len(kernel.stores))
-    # Two vectors at once hide each other's latency. With few registers, only roots wait enough.
-    if any(isinstance(v, Apply) and v.function == "sqrt" for v in kernel.values):
-        is_worth_two = size >= BLOCK // 2
-    else:
-        is_worth_two = VECTOR_BITS == 512 and size >= UNROLLED_SIZE
+    # Two vectors at once hide each other's latency, where there are registers for them.
+    is_worth_two = VECTOR_BITS == 512 and size >= UNROLLED_SIZE
     if is_worth_two and not (indices or layouts) and sum(costs) < UNROLLED_COST:
         lanes *= 2
     lanes = lanes if size >= lanes else 1
+
+    staged = size >= STAGED_SIZE and max(costs) >= STAGED_COST
 
     bound = [index.on(HOST) for index in indices]
     streamed, to_clear, sums = [], [], []
@@ -85,7 +85,14 @@ def prepare_map(
 
     def code(careful: bool) -> MachineCode:
         variant = Variant(
-            lanes, careful, size >= LONG, tuple(streamed), scattered, spread, straddling
+            lanes,
+            careful,
+            staged and not careful,
+            size >= LONG,
+            tuple(streamed),
+            scattered,
+            spread,
+            straddling,
         )
         return compiled(map_code, kernel, variant)
 

@@ -1,6 +1,5 @@
 """The CPU back end: binds each kernel to its plans and shares it out by work, not by rows."""
 
-import itertools
 import math
 from collections.abc import Iterator, Sequence
 
@@ -25,7 +24,7 @@ from argand.engine.cpu.sums import Conjugate
 from argand.engine.cpu.tape import CpuTape, threads_for
 from argand.engine.cpu.thin_products import thin_product
 from argand.engine.ir.backend import Backend, Launch
-from argand.engine.ir.folds import Blocks, Search
+from argand.engine.ir.folds import Blocks, Search, even_runs
 from argand.engine.ir.instructions import (
     Buffer,
     Checkpoint,
@@ -42,6 +41,8 @@ from argand.engine.runtime.threads import POOL
 
 LONGEST_SUM = 256  # terms added one after the other
 LIGHT_TERMS = 32  # for each entry of a product's left factor
+ENTRIES_PER_COPIED_ROW = 3  # at least, or clearing and adding the copies would cost too much
+FEW_COPIES = 8  # that one fused loop adds up
 PLAIN: Conjugate = (False, False)
 
 
@@ -180,21 +181,36 @@ def _is_unsorted(device: Device, rows: Index) -> bool:
 
 @plan
 def _copies(device: Device, rows: Index) -> int:
-    """Of the output, for entries so scattered that every stripe would pass over them all.
+    """Of the output, each for an equal share of the entries. 0 if their sums would be too long.
 
-    It shapes the sums, so it must not depend on the threads.
+    Copies serve entries so scattered that every stripe would pass over them all, and they cut long
+    sums short. They shape the sums, so they must not depend on the threads.
     """
+    device.budget.require(16 * rows.bound + 16 * rows.size, f"summing into {rows.bound:,} rows")
     positions, starts = rows.on(device), np.arange(0, rows.size, ENTRIES_PER_TASK)
-    reach = np.maximum.reduceat(positions, starts) - np.minimum.reduceat(positions, starts)
-    is_banded = reach.mean() < rows.bound / 4
-    return 1 if is_banded else max(1, min(rows.size // (3 * rows.bound), len(starts) // 32, 8))
+    most = rows.size // (ENTRIES_PER_COPIED_ROW * rows.bound)
+    longest = int(histogram(device, positions, rows.bound).max())
+    if longest <= LONGEST_SUM:
+        reach = np.maximum.reduceat(positions, starts) - np.minimum.reduceat(positions, starts)
+        is_banded = reach.mean() < rows.bound / 4
+        return 1 if is_banded else max(1, min(most, len(starts) // 32, FEW_COPIES))
+    copies = -(-2 * longest // LONGEST_SUM)  # with room for uneven shares
+    if copies > most:
+        return 0
+    slots = np.repeat(np.arange(copies) * rows.bound, np.diff(_shares(rows, copies))) + positions
+    return copies if np.bincount(slots).max() <= LONGEST_SUM else 0
+
+
+def _shares(rows: Index, copies: int) -> HostArray:
+    return np.arange(copies + 1) * rows.size // copies
 
 
 def _scattered_sums(rows: Index, cols: Index | None, dtype: DType, conjugate: Conjugate) -> Launch:
-    tasks, copies = _stripes(HOST, rows, POOL.size), _copies(HOST, rows)
-    if copies > 1:
-        cuts = np.arange(copies + 1) * rows.size // copies
-        tasks = np.array([(0, rows.bound, *pair) for pair in itertools.pairwise(cuts)], np.int64)
+    if (copies := _copies(HOST, rows)) > 1:
+        cuts = _shares(rows, copies)
+        tasks = np.stack(np.broadcast_arrays(0, rows.bound, cuts[:-1], cuts[1:]), axis=1)
+    else:
+        tasks = _stripes(HOST, rows, POOL.size)
     far = is_scattered(rows, dtype.itemsize), is_scattered(cols, dtype.itemsize)
     types = dtype, rows.dtype, cols and cols.dtype
     function = compiled(stripes_code, *types, conjugate, far, copies > 1)
@@ -203,8 +219,12 @@ def _scattered_sums(rows: Index, cols: Index | None, dtype: DType, conjugate: Co
 
     def launch(out: Buffer, *inputs: Buffer) -> Iterator[Instructions]:
         yield launcher(sums := Buffer(copies * out.size, dtype), *inputs)
-        parts = [sums.part(number * out.size, out.size) for number in range(copies)]
-        yield prepare_map(_adding(copies, dtype), out.size, [])(out, *parts)
+        if copies > FEW_COPIES:
+            every = even_runs(HOST, 1, copies, copies)
+            yield _segments(every, None, out.size, dtype, PLAIN)(out, sums)
+        else:
+            parts = [sums.part(number * out.size, out.size) for number in range(copies)]
+            yield prepare_map(_adding(copies, dtype), out.size, [])(out, *parts)
 
     return launch if copies > 1 else launcher
 
@@ -219,7 +239,7 @@ def _adding(count: int, dtype: DType) -> Kernel:
 def _segments(
     rows: Index, cols: Index | None, width: int, dtype: DType, conjugate: Conjugate
 ) -> Launch:
-    if width == 1 and _is_unsorted(HOST, rows) and _stripes(HOST, rows, POOL.size).size:
+    if width == 1 and _is_unsorted(HOST, rows) and _copies(HOST, rows):
         return _scattered_sums(rows, cols, dtype, conjugate)
     offsets, order = grouping(HOST, rows)
     cols = compose(HOST, cols, order) if cols and order else cols

@@ -1,7 +1,7 @@
 """Quicker ways to the same results, for large host arrays.
 
-Three are steps of planning, done in linear time where the shared code sorts. They matter on the
-first call with a pattern.
+Most are steps of planning, done in a pass or two where the shared code sorts or makes many. They
+matter on the first call with a pattern.
 """
 
 import numpy as np
@@ -10,6 +10,7 @@ import scipy.sparse
 from argand.engine.cpu import moving
 from argand.engine.cpu.assembler import I64, Code, Pointer, Register, Variable, type_of
 from argand.engine.cpu.launch import by_rows, compiled
+from argand.engine.cpu.routines import routine
 from argand.engine.cpu.sparse_code import rows_of_tasks
 from argand.engine.cpu.tape import run_now
 from argand.engine.patterns.index import ABSENT, Index, Rows
@@ -42,6 +43,37 @@ def structure(a: Rows, b: Rows) -> Rows:
     c = left @ right
     c.sort_indices()
     return Rows(Index(HOST, c.indptr, c.nnz + 1), Index(HOST, c.indices, b.cols.bound))
+
+
+def kept(rows: Rows, is_kept: HostArray) -> tuple[Rows, HostArray]:
+    """The entries that a mask keeps, and which each of them was."""
+    count = int(np.count_nonzero(is_kept))
+    offsets = HOST.empty(rows.offsets.size, rows.offsets.dtype)
+    cols, entries = (HOST.empty(count + 1, index.dtype) for index in (rows.cols, rows.offsets))
+    _keep(len(offsets), rows.offsets.on(HOST), rows.cols.on(HOST), is_kept, offsets, cols, entries)
+    new = Rows(Index(HOST, offsets, count + 1), Index(HOST, cols[:count], rows.cols.bound))
+    return new, entries[:count]
+
+
+@routine
+def _keep(
+    edges: int,
+    offsets: HostArray,
+    cols: HostArray,
+    is_kept: HostArray,
+    new_offsets: HostArray,
+    new_cols: HostArray,
+    entries: HostArray,
+) -> None:
+    """Every entry is written, to be overwritten unless it is kept, so that nothing branches."""
+    slot = 0
+    new_offsets[0] = 0
+    for edge in range(1, edges):
+        for entry in range(offsets[edge - 1], offsets[edge]):
+            new_cols[slot] = cols[entry]
+            entries[slot] = entry
+            slot += 1 if is_kept[entry] else 0
+        new_offsets[edge] = slot
 
 
 def merge(a: Rows, b: Rows, intersect: bool) -> tuple[Rows, list[HostArray]]:

@@ -1,12 +1,12 @@
 """Kernels that walk along runs of rows, for their extremes or their running sums."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import numpy as np
 
-from argand.engine.cpu.assembler import I64, Code, Pointer, Register, Type, Variable, type_of
+from argand.engine.cpu.assembler import I1, I64, Code, Register, Type, Variable, type_of
 from argand.engine.cpu.jit import VECTOR_BITS
 from argand.engine.cpu.launch import TASK_BYTES, Launcher, by_rows, compiled
 from argand.engine.cpu.sparse_code import rows_of_tasks
@@ -51,13 +51,13 @@ def _peaks_code(
     limits = (-math.inf, math.inf) if type.is_float else (np.iinfo(dtype).min, np.iinfo(dtype).max)
     vector = VECTOR_BITS // type.bits
 
+    def exceeds(new: Register, best: Register) -> Register:
+        return new > best if search.largest else new < best
+
     def beats(new: Register, best: Register) -> Register:
         if not type.is_float:
-            return new > best if search.largest else new < best
+            return exceeds(new, best)
         return new.compare("fcmp ugt" if search.largest else "fcmp ult", best) & best.equals(best)
-
-    def better(new: Register, best: Register) -> Register:
-        return beats(new, best).choose(new, best)
 
     def place_of(term: Register, column: Register) -> Register:
         return earlier.at(term * width + column).load(lanes) if earlier else term.splat(lanes)
@@ -68,51 +68,67 @@ def _peaks_code(
             place = Variable(place_of(first, column))
             with code.loop(first, end) as term:
                 new = x.at((order.position(term) if order else term) * width + column).load(lanes)
-                place.set(beats(new, best.get()).choose(place_of(term, column), place.get()))
-                best.set(better(new, best.get()))
+                wins = beats(new, best.get())
+                place.set(wins.choose(place_of(term, column), place.get()))
+                best.set(wins.choose(new, best.get()))
             out.at(row * width + column).store(best.get())
             if places:
                 places.at(row * width + column).store(place.get())
 
-    def along_run(row: Register, first: Register, end: Register, step: int) -> None:
-        kept = Variable(x.at(end - step).load(step))
-        with code.loop(first, end - step, step) as term:
-            kept.set(better(x.at(term).load(step), kept.get()))
-        best = kept.get()
-        while (half := best.type.lanes // 2) > 0:
-            best = better(best.pick(range(half)), best.pick(range(half, 2 * half)))
-        out.at(row).store(best)
+    def further(a: Register, b: Register) -> Register:
+        return exceeds(a, b).choose(a, b)
+
+    def along_run(row: Register, first: Register, end: Register, step: int) -> Register:
+        """Gives whether it may have passed over a NaN, which only a sum of the run looks for.
+
+        Each lane keeps its best, and how far into the run the step that found it starts.
+        """
+        counter, some = Type(f"i{type.bits}"), x.at(first).load(step)
+        kept, total = Variable(_folded(some, further, vector)), Variable(some.fold(vector))
+        starts = Variable(code.constant(counter.times(vector), 0))
+        with code.loop(first + step, end, step) as due:
+            some = x.at(term := due.at_most(end - step)).load(step)
+            new = _folded(some, further, vector)
+            start = (term - first).cast("trunc", counter).splat(vector)
+            starts.set(exceeds(new, kept.get()).choose(start, starts.get()))
+            kept.set(further(new, kept.get()))
+            total.set(total.get() + some.fold(vector))
+        out.at(row).store(best := _folded(kept.get(), further))
         if places:
-            places.at(row).store(place_of(_first_equal(x, first, end, best, vector), row.like(0)))
+            last = (end - first - step).cast("trunc", counter).splat(vector)
+            found = kept.get().equals(best.pick([0] * vector)).choose(starts.get(), last)
+            term = first + _folded(found, Register.at_most).lane(0).cast("zext", I64)
+            ties = x.at(term).load(step).equals(best.pick([0] * step))
+            places.at(row).store(place_of(term + _first_true(ties), row.like(0)))
+        whole = total.get().fold(1).lane(0)
+        return whole.differs(whole)
 
     with rows_of_tasks(code, boundaries) as row:
         first, end = offsets.position(row), offsets.position(row + 1)
-        if lanes > 1 or order:
-            down_columns(row, first, end)
-        else:
+        is_due = Variable(code.constant(I1, 1))
+        if lanes == 1 and not order:
             length = end - first
-            with code.when(length < vector):
-                down_columns(row, first, end)
             with code.when((length >= vector) & (length < CHAINS * vector)):
-                along_run(row, first, end, vector)
+                is_due.set(along_run(row, first, end, vector))
             with code.when(length >= CHAINS * vector):
-                along_run(row, first, end, CHAINS * vector)
+                is_due.set(along_run(row, first, end, CHAINS * vector))
+        with code.when(is_due.get()):
+            down_columns(row, first, end)
     return code
 
 
-def _first_equal(
-    x: Pointer, first: Register, end: Register, best: Register, lanes: int
-) -> Register:
-    """In a run of at least `lanes` elements, one of which is `best` or NaN."""
-    code, bits = first.code, Type(f"i{lanes}")
-    start, found = Variable(first - lanes), Variable(code.constant(bits, 0))
-    with code.repeat() as leave_unless:
-        leave_unless(found.get().equals(0))
-        start.set((start.get() + lanes).at_most(end - lanes))
-        some = x.at(start.get()).load(lanes)
-        found.set((some.equals(best.pick([0] * lanes)) | some.differs(some)).cast("bitcast", bits))
-    skipped = code.call(f"llvm.cttz.{bits}", bits, found.get(), code.constant(Type("i1"), 1))
-    return start.get() + skipped.cast("zext", I64)
+def _folded(vector: Register, combine: Callable[..., Register], lanes: int = 1) -> Register:
+    """Its halves combined, again and again, until `lanes` are left."""
+    while (half := vector.type.lanes // 2) >= lanes:
+        vector = combine(vector.pick(range(half)), vector.pick(range(half, 2 * half)))
+    return vector
+
+
+def _first_true(truths: Register) -> Register:
+    """Its lane, or else the last."""
+    code, lanes = truths.code, truths.type.lanes
+    bits = truths.cast("bitcast", Type(f"i{lanes}")).cast("zext", I64)
+    return code.call("llvm.cttz.i64", I64, bits, code.constant(I1, 0)).at_most(lanes - 1)
 
 
 def running_sums(blocks: Blocks, dtype: DType) -> Launch:

@@ -8,7 +8,8 @@ import numpy as np
 from argand.engine.compiler.lowering import Lowered, Lowering
 from argand.engine.errors import GraphError
 from argand.engine.ir.node import Node, literal, summed_as
-from argand.engine.ir.primitives.dense import broadcast
+from argand.engine.ir.primitives.dense import along, broadcast, place
+from argand.engine.ir.primitives.extremes import standing_for
 from argand.engine.ir.primitives.sparse import segment_sum
 from argand.engine.ir.primitives.taking import add_at, take
 from argand.engine.ops.attrs import Flag, Integer
@@ -19,7 +20,7 @@ from argand.engine.ops.run_time_indices import checked_positions, is_read_at_run
 from argand.engine.ops.shapes import GROUP, planned_positions
 from argand.engine.ops.table import Rule, op
 from argand.engine.patterns.rearranging import taken_rows
-from argand.engine.runtime.dtypes import BOOL, INT64, is_complex, is_inexact
+from argand.engine.runtime.dtypes import BOOL, INT64, HostArray, is_complex, is_inexact
 from argand.engine.runtime.spec import UNKNOWN, Spec, dense
 from argand.engine.tensors.graph import Tensor, apply, as_tensor
 from argand.engine.tensors.methods import Methods
@@ -60,6 +61,13 @@ def _last_naming(lowering: Lowering, places: Node, length: int) -> Node:
     return tally(is_in.map("where", numbers + 1, 0)) - 1
 
 
+def _as_range(places: HostArray) -> range | None:
+    """If they are distinct and evenly spaced."""
+    first, step = int(places[0]), int(places[1] - places[0]) if places.size > 1 else 1
+    is_even = step and (np.diff(places) == step).all()
+    return range(first, first + step * places.size, step) if is_even else None
+
+
 @op(GROUP)
 def scatter(x: Spec, indices: Spec, updates: Spec, axis: Integer = 0, add: Flag = False) -> Rule:
     """A dense x with `updates` put in, or added to, the slices that take would give.
@@ -85,7 +93,12 @@ def scatter(x: Spec, indices: Spec, updates: Spec, axis: Integer = 0, add: Flag 
         lowering.device.budget.require(16 * length, "the indices")
         last = _last_naming(lowering, places, length)
         is_named = broadcast(last.reshape((1, length, 1)), grid).map("greater_equal", 0)
-        return Lowered(is_named.map("choose", take(new, last.map("maximum", 0), 1), old))
+        chosen = is_named.map("choose", take(new, last.map("maximum", 0), 1), old)
+        if not varies(places) and (steps := _as_range(lowering.evaluate_on_host(places))):
+            whole = tuple(map(range, grid))
+            written = place([old, new], [whole, along(grid, 1, steps)], grid, tiled=True)
+            return Lowered(standing_for(written, chosen))
+        return Lowered(chosen)
 
     return Rule(dense(x.shape, dtype), lower)
 
@@ -94,18 +107,14 @@ def _with_box(x: Tensor, new: Tensor, cuts: list[tuple[int, range]]) -> Tensor:
     """x with `new` in place of a box. Each cut is an axis, and the positions along it."""
     if not cuts:
         return new
-    (axis, along), *rest = sorted(cuts, key=lambda cut: len(cut[1]) / max(x.spec.shape[cut[0]], 1))
+    (axis, span), *rest = sorted(cuts, key=lambda cut: len(cut[1]) / max(x.spec.shape[cut[0]], 1))
     before = (slice(None),) * axis
-    part = (
-        slice(along.start, along.stop if along.stop >= 0 else None, along.step)
-        if along
-        else slice(0)
-    )
+    part = slice(span.start, span.stop if span.stop >= 0 else None, span.step) if span else slice(0)
     slab = _with_box(x[(*before, part)], new, rest)
-    if along.step != 1 or math.prod(x.spec.shape[:axis]) > 1:  # concat would copy x twice
-        return apply("scatter", x, np.array(along, INT64), slab, axis)
+    if span.step != 1 or math.prod(x.spec.shape[:axis]) > 1:  # concat would copy x twice
+        return apply("scatter", x, np.array(span, INT64), slab, axis)
     head, tail = (
-        x[(*before, part)] for part in (slice(along.start), slice(along.start + len(along), None))
+        x[(*before, part)] for part in (slice(span.start), slice(span.start + len(span), None))
     )
     return apply("concat", [head, slab, tail], axis)
 

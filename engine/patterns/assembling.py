@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from argand.engine.patterns.index import Index, Runs
+from argand.engine.patterns.index import Index, Rows, Runs
 from argand.engine.patterns.pattern import Pattern
 from argand.engine.patterns.plans import SORT_BYTES
 from argand.engine.patterns.rearranging import Picked, picked
@@ -49,6 +49,12 @@ def placed(
 
 def kept_where(device: Device, pattern: Pattern, is_kept: Array) -> Picked:
     device.budget.require(SORT_BYTES * pattern.nnz, f"picking from {pattern.nnz:,} entries")
+    first, *others = pattern.coords
+    is_csr = pattern.canonical and isinstance(first, Runs) and len(others) == 1
+    if is_csr and (fast := device.fast_plans(pattern.nnz)):
+        (offsets, cols), entries = fast.kept(Rows(first.offsets, others[0]), is_kept)
+        source = Index(device, entries, pattern.nnz, unique=True)
+        return Picked(Pattern([Runs(offsets), cols], canonical=True), source)
     kept = device.xp.flatnonzero(is_kept)
     source = Index(device, kept, pattern.nnz, unique=True)
     if not pattern.canonical:

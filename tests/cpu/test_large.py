@@ -95,6 +95,41 @@ def test_scattered_columns_summed_in_several_copies(client, dtype):
     assert_close(sums, A.sum(0))
 
 
+@pytest.mark.parametrize("places", [1, 7, 600])
+@pytest.mark.parametrize("skewed", [False, True])
+def test_many_terms_for_each_of_few_places(client, places, skewed):
+    rng = np.random.default_rng(0)
+    at, x = rng.integers(places, size=200_000), rng.random(200_000, np.float32)
+    at[50_000 : 50_000 + 900 * skewed] = 0
+    sums = client.run(ag.tensor(np.zeros(places, np.float32)).at[at].add(x))
+    assert_allclose(sums, np.bincount(at, x), rtol=1e-6)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32, np.int64])
+@pytest.mark.parametrize("length", [5, 16, 33, 67, 512, 1500])
+def test_the_first_of_the_extremes_in_each_run(client, dtype, length):
+    rng = np.random.default_rng(0)
+    x = rng.integers(-length, length, (300, length)).astype(dtype)
+    if dtype != np.int64:
+        for row, special in enumerate([np.nan, np.inf, -np.inf] * 60):
+            x[row // 2, rng.integers(length, size=2)] = special
+    names = ["max", "min", "argmax", "argmin"]
+    results = client.run(*(getattr(ag, name)(x, 1) for name in names))
+    for name, result in zip(names, results, strict=True):
+        assert_array_equal(result, getattr(np, name)(x, 1))
+
+
+def test_keeping_some_entries(client):
+    A = matrix(1, 20, entries=300_000)
+    A.data[np.random.default_rng(0).random(A.nnz) < 0.4] = 0
+    lower, kept = client.run(ag.tril(A, 5), ag.eliminate_zeros(A))
+    wanted = sp.tril(A, 5, "csr")
+    A.eliminate_zeros()
+    for ours, theirs in ((lower, wanted), (kept, A)):
+        for part in ("indptr", "indices", "data"):
+            assert_array_equal(getattr(ours, part), getattr(theirs, part))
+
+
 @pytest.mark.parametrize("full_column", [False, True])
 @pytest.mark.parametrize("reach", [20, 9001])
 def test_times_sparse(client, reach, full_column):

@@ -52,6 +52,35 @@ def test_moves_agree_with_numpy(client, seed):
         np.testing.assert_array_equal(gradient.ravel(), expected)
 
 
+@pytest.mark.parametrize("width", [2, 3, 8, 13, 1100])
+@pytest.mark.parametrize("dtype", ["complex128", "float32"])
+def test_several_layouts_in_one_loop_of_many_blocks(client, dtype, width):
+    rng = np.random.default_rng(0)
+    x = integers(rng, dtype, (3500 // width, 3, width))
+    order = rng.permutation(width)
+
+    def mixed(x):
+        return x[:, :1] * x[::-1, ::-1] + x[..., order] * x[0, :, :1] + x.T.copy().T[:, [2, 0, 0]]
+
+    result, total = client.run(mixed(tensor := ag.tensor(x)), mixed(tensor).sum())
+    np.testing.assert_array_equal(result, mixed(x))
+    assert total == mixed(x).sum()
+
+
+@pytest.mark.parametrize("columns", [slice(1, 4), slice(None, None, -2), [4], [0, 1, 3]], ids=str)
+def test_setting_columns(client, columns):
+    rng = np.random.default_rng(0)
+    x, cotangent = integers(rng, "float64", (2, 6, 5))
+    new = integers(rng, "float64", x[:, columns].shape)
+    tensors = ag.tensor(x), ag.tensor(new)
+    changed = tensors[0].at[:, columns].set(tensors[1])
+    result, dx, dnew = client.run(changed, *ag.grad(changed, tensors, cotangent))
+    np.testing.assert_array_equal(dnew, cotangent[:, columns])
+    x[:, columns], cotangent[:, columns] = new, 0
+    np.testing.assert_array_equal(result, x)
+    np.testing.assert_array_equal(dx, cotangent)
+
+
 @pytest.mark.parametrize("flipped", [(False, False), (False, True), (True, False), (True, True)])
 @pytest.mark.parametrize("lengths", [(3, 5, 2), (1, 300, 7), (7, 300, 1), (1, 9, 1), (50, 40, 60)])
 def test_dense_products(client, lengths, flipped):

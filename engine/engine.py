@@ -3,14 +3,14 @@
 import operator
 import weakref
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import argand.engine.ops  # noqa: F401  (fills the op table)
 from argand.engine.compiler.lowering import Compiled, Lowering
 from argand.engine.errors import LimitError
-from argand.engine.ir.backend import Backend
-from argand.engine.ir.instructions import Checkpoint
-from argand.engine.ir.tape import unchecked
+from argand.engine.ir.instructions import Call, Checkpoint
+from argand.engine.ir.tape import Tape, unchecked
 from argand.engine.opening import open_backend
 from argand.engine.runtime.cache import holdings
 from argand.engine.runtime.device import Device
@@ -20,15 +20,21 @@ from argand.engine.tensors.graph import Graph
 from argand.engine.tensors.interop import result_maker
 from argand.engine.tensors.value import Value
 
+SHORT_WORK = 1 << 24
 _SPEC, _PATTERN = operator.attrgetter("spec"), operator.attrgetter("pattern")
 
 
 class Engine:
-    """Safe to share between threads. Engines on one device share its caches."""
+    """Safe to share between threads. Engines on one device share its caches.
 
-    def __init__(self, device: str = "auto") -> None:
+    A run that may be long happens within a new `watch()`.
+    """
+
+    def __init__(
+        self, device: str = "auto", watch: Callable[[], AbstractContextManager[None]] = nullcontext
+    ) -> None:
         self.backend = open_backend(device)
-        self.device = self.backend.device
+        self.device, self.watch = self.backend.device, watch
 
     def run(
         self, graph: Graph, inputs: Sequence[Value], checkpoint: Checkpoint | None = None
@@ -37,11 +43,11 @@ class Engine:
 
         `checkpoint` is called many times a second, and may raise to stop the run.
         """
-        return BoundGraph(self.backend, graph)(inputs, checkpoint or unchecked)
+        return BoundGraph(self, graph)(inputs, checkpoint or unchecked)
 
     def bind(self, graph: Graph) -> "BoundGraph":
         """`run` for one graph, whose inputs have the same specs on every call."""
-        return BoundGraph(self.backend, graph)
+        return BoundGraph(self, graph)
 
 
 class _Key:
@@ -70,6 +76,7 @@ class _Program:
     def __init__(self, key: _Key, device: Device, compiled: Compiled) -> None:
         self.key, self.compiled, self._device = key, compiled, device
         self.parts = [compiled]
+        self.is_quick = _is_short(compiled.tape) and not compiled.guards
         self.makers: list[Callable[[Array], Any]] = []
 
     def values(self, arrays: list[Array]) -> list[Value]:
@@ -83,13 +90,17 @@ class _Program:
         return self.makers
 
 
+def _is_short(tape: Tape) -> bool:
+    return all(isinstance(step, Call) and step.work < SHORT_WORK for step in tape.steps)
+
+
 class BoundGraph:
     """Finds its program at once while its inputs keep their patterns. The cache still owns that."""
 
-    __slots__ = ("_backend", "_graph", "_key")
+    __slots__ = ("_engine", "_graph", "_key")
 
-    def __init__(self, backend: Backend, graph: Graph) -> None:
-        self._backend, self._graph = backend, graph
+    def __init__(self, engine: Engine, graph: Graph) -> None:
+        self._engine, self._graph = engine, graph
         self._key: weakref.ref[_Key] | None = None  # weak, or it would keep old patterns alive
 
     def __call__(self, inputs: Sequence[Value], checkpoint: Checkpoint = unchecked) -> list[Value]:
@@ -102,7 +113,7 @@ class BoundGraph:
         return map(operator.call, program.makers or program.find_makers(arrays), arrays)
 
     def _run(self, inputs: Sequence[Value], checkpoint: Checkpoint) -> tuple[_Program, list[Array]]:
-        device, key = self._backend.device, self._key() if self._key else None
+        device, key = self._engine.device, self._key() if self._key else None
         patterns, arrays = [], []
         try:
             for value in inputs:
@@ -111,23 +122,30 @@ class BoundGraph:
             if key is None or key.patterns != patterns:
                 key = _Key(self._graph, inputs)
             program = device.cache.find(key)
-            if program is None or (program.compiled.guards and not program.compiled.serves(inputs)):
-                program = _Program(key, device, self._compile(inputs, arrays, checkpoint))
-                if program.compiled.guards is not None:
-                    device.cache.store(key, program)
-            self._key = weakref.ref(program.key)  # found by identity, with no graphs to compare
-            return program, program.compiled.tape.run(arrays, checkpoint)
+            if program is not None and program.key is key and program.is_quick:
+                return program, program.compiled.tape.run(arrays, checkpoint)
+            with self._engine.watch():
+                if program is None or not program.compiled.serves(inputs):
+                    program = _Program(key, device, self._compile(inputs, arrays, checkpoint))
+                    if program.compiled.guards is not None:
+                        device.cache.store(key, program)
+                self._key = weakref.ref(program.key)  # found by identity, with no graphs to compare
+                return program, program.compiled.tape.run(arrays, checkpoint)
         except MemoryError as error:
-            raise LimitError(f"out of memory on {self._backend.description}: {error}") from None
+            raise LimitError(
+                f"out of memory on {self._engine.backend.description}: {error}"
+            ) from None
 
     def _compile(
         self, inputs: Sequence[Value], arrays: Sequence[Array], checkpoint: Checkpoint
     ) -> Compiled:
         """The cache can't free plans that are in use, so lowering and each run pay for theirs."""
         patterns = [value.pattern for value in inputs]
-        device = self._backend.device
+        device = self._engine.device
         with device.selected(), device.budget.holding(patterns), aside.watching(checkpoint):
-            compiled = Lowering(self._backend, inputs, arrays, checkpoint).compile(self._graph)
+            compiled = Lowering(self._engine.backend, inputs, arrays, checkpoint).compile(
+                self._graph
+            )
         given = holdings(patterns)
         compiled.tape.peak += sum(n for at, n in holdings(compiled).items() if at not in given)
         return compiled

@@ -12,6 +12,8 @@ from argand.engine.tensors.interop import to_value
 from argand.engine.tensors.methods import method
 from argand.engine.tensors.nesting import unnest
 
+_ONLY_TENSORS = frozenset([Tensor])
+
 
 def tensor(data: Any) -> Tensor:
     """A graph input that holds a copy of a SciPy sparse matrix, an array, a list or a scalar.
@@ -42,14 +44,15 @@ def grad(out: Tensor, wrt: Any, cotangent: Any = None, allow_unused: bool = Fals
     shape, type and pattern of `wrt`. Without `cotangent`, `out` must be a real scalar. A `wrt` that
     `out` was not computed from is an error, or with `allow_unused` gets zeros.
     """
-    is_flat = type(wrt) in (list, tuple) and set(map(type, wrt)) == {Tensor}
-    targets, structure = (wrt, None) if is_flat else unnest(wrt)
-    for target in (out, *targets) if wrt is not None else (wrt,):
-        if not isinstance(target, Tensor):
-            raise GraphError(
-                f"grad takes tensors of the graph, not a {type(target).__name__};"
-                " wrap the data with ag.tensor, and build `out` from that tensor"
-            )
+    targets, structure = wrt, None
+    if type(wrt) not in (list, tuple) or not _ONLY_TENSORS.issuperset(map(type, (out, *wrt))):
+        targets, structure = unnest(wrt)
+        for target in (out, *targets) if wrt is not None else (wrt,):
+            if not isinstance(target, Tensor):
+                raise GraphError(
+                    f"grad takes tensors of the graph, not a {type(target).__name__};"
+                    " wrap the data with ag.tensor, and build `out` from that tensor"
+                )
     seed = () if cotangent is None else (as_tensor(cotangent),)
     attrs = {"allow_unused": allow_unused} if allow_unused else {}
     gradients, sources = [], Ancestry(out)

@@ -30,11 +30,12 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 REQUIRED = inspect.Parameter.empty
 UNCHECKED = ("cast", "take")  # a number given to these is not promoted
-PLAIN_TYPES = frozenset([int, bool, str, type(None)])  # of attrs that are read only once
+PLAIN_TYPES = frozenset([int, bool, str, type(None)])  # of attrs that are remembered
 SYNONYMS = {"keepdims": "keepdim"}  # NumPy's spelling, and Paddle's
 ABSENT = "absent"  # the attr that names the optional tensors left out before one that is given
 REMEMBERED_ARGS = 8  # rules of longer lists aren't worth their memory
-_ONLY_TENSORS, _SPEC = frozenset([Tensor]), operator.attrgetter("spec")
+REMEMBERED_CALLS = 256  # of each op
+_SPEC = operator.attrgetter("spec")
 
 
 class Rule(NamedTuple):
@@ -69,13 +70,13 @@ class Op:
         self._expands = signature.return_annotation is not Rule
         self._takes_list = any(p.kind == "tensors" for p in self.parameters)
         self._has_optional = any(p.default is not REQUIRED for p in self._operands)
-        # A call with this many tensors, and then plain attrs, needs no binding of its own.
+        # A call with just this many tensors needs no binding.
         leading = takewhile(lambda p: p.kind == "tensor" and p.default is REQUIRED, self.parameters)
         self._arity = len(list(leading))
         self._plain = Call(name)
         self._is_plain = all(p.default is not REQUIRED for p in self.parameters[self._arity :])
-        self._bound = functools.lru_cache(64, typed=True)(self._bind_attrs)
-        self._remembered = functools.lru_cache(256)(self._rule)
+        self._seen: dict[tuple[Any, ...], tuple[Spec, Call, int]] = {}
+        self._remembered = functools.lru_cache(REMEMBERED_CALLS)(self._rule)
         self.__signature__ = inspect.Signature(
             [_shown(p, is_first=not at) for at, p in enumerate(self.parameters)],
             return_annotation="Tensor"
@@ -84,30 +85,44 @@ class Op:
         )
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """A call like an earlier one, of tensors and then plain attrs, is not checked again."""
+        typed: list[Any] = [*kwargs]
+        for arg in (*args, *kwargs.values()) if kwargs else args:
+            if type(arg) is Tensor:
+                typed.append(arg.spec)
+            elif type(arg) in PLAIN_TYPES:
+                typed += type(arg), arg
+            else:
+                return self._apply(args, kwargs, None)
+        if seen := self._seen.get(key := tuple(typed)):
+            spec, call, count = seen
+            return Tensor(spec, None, call, args[:count])
+        return self._apply(args, kwargs, key)
+
+    def _apply(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any], key: tuple[Any, ...] | None
+    ) -> Any:
         try:
-            count, call = self._arity, None
-            if len(args) == count and not kwargs and self._is_plain:
-                call = self._plain
+            if len(args) == self._arity and not kwargs and self._is_plain:
+                tensors, call = tuple(map(as_tensor, args)), self._plain
             elif self._divert and (diverted := self._divert(*args, **kwargs)) is not None:
                 return diverted
-            elif len(args) >= count and PLAIN_TYPES.issuperset(
-                map(type, (*args[count:], *kwargs.values()))
-            ):
-                call = self._bound(*args[count:], **kwargs)
-            if not call:
+            else:
                 tensors, call = self._bind(args, kwargs)
-            elif not _ONLY_TENSORS.issuperset(map(type, tensors := args[:count])):
-                tensors = tuple(map(as_tensor, tensors))
             if self._expands:
                 return self._define(**self._arguments(call, tensors))
-            specs = tuple(map(_SPEC, tensors))
-            spec = (self.rule if self._takes_list else self._remembered)(call, specs)[0]
+            spec = self.rule(call, tuple(map(_SPEC, tensors))).spec
             if self._check:
                 self._check(*tensors)
-            if spec.dtype.kind in "iu" and self._narrows(spec):
+            if narrows := self._narrows(spec):
                 _check_python_integers(tensors, spec)
         except ArgandError as error:
             raise type(error)(f"{self.name}: {error}") from None
+        are_leading = key and len(tensors) <= len(args) and all(map(operator.is_, tensors, args))
+        if key and are_leading and not (self._check or narrows):  # those two look at values
+            if len(self._seen) >= REMEMBERED_CALLS:
+                self._seen.clear()
+            self._seen[key] = spec, call, len(tensors)
         return Tensor(spec, None, call, tensors)
 
     def __get__(self, tensor: Tensor | None, owner: type | None = None) -> Any:
@@ -152,11 +167,6 @@ class Op:
     def _narrows(self, result: Spec) -> bool:
         """Whether a Python integer among the operands might not fit in the result's type."""
         return result.dtype.kind in "iu" and result.dtype != INT64 and self.name not in UNCHECKED
-
-    def _bind_attrs(self, *attrs: Any, **named: Any) -> Call | None:
-        """None if an integer among them stands for a tensor."""
-        tensors, call = self._bind((0,) * self._arity + attrs, named)
-        return call if len(tensors) == self._arity else None
 
     def _bind(
         self, args: tuple[Any, ...], kwargs: dict[str, Any]

@@ -10,14 +10,13 @@ class Ancestry:
 
     def __init__(self, *ends: Tensor) -> None:
         self.ends = ends
-        self._found = {id(end) for end in ends}
-        self._pending = deque(ends)
+        self._found, self._pending = set(ends), deque(ends)
 
     def __contains__(self, tensor: Tensor) -> bool:
-        found, pending, wanted = self._found, self._pending, id(tensor)
-        while pending and wanted not in found:
+        found, pending = self._found, self._pending
+        while pending and tensor not in found:
             for arg in pending.popleft().args:
-                if id(arg) not in found:
-                    found.add(id(arg))
+                if arg not in found:
+                    found.add(arg)
                     pending.append(arg)
-        return wanted in found
+        return tensor in found

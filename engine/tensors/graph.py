@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from numbers import Number
 from typing import Any, NamedTuple
 
@@ -218,6 +218,28 @@ class Graph(NamedTuple):
     inputs: int
     steps: tuple[tuple[Call, tuple[int, ...]], ...]
     outputs: tuple[int, ...]
+
+
+def outline(outputs: Sequence[Tensor]) -> tuple[Hashable, list[Tensor]]:
+    """A quick stand-in for `flatten`: a key, and the tensors in an order that the key fixes.
+
+    Equal keys mean equal graphs, whose inputs have the same specs.
+    """
+    key: list[object] = []
+    tensors: list[Tensor] = []
+    numbers: dict[Tensor, int] = {}
+    pending = [outputs]
+    for args in pending:
+        for tensor in args:
+            if tensor in numbers:
+                key.append(numbers[tensor])
+            else:
+                numbers[tensor] = len(tensors)
+                tensors.append(tensor)
+                key.append(tensor.call or tensor.spec)
+                pending.append(tensor.args)
+        key.append(None)
+    return tuple(key), tensors
 
 
 def flatten(outputs: Sequence[Tensor]) -> tuple[Graph, list[Tensor]]:

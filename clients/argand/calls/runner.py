@@ -1,20 +1,21 @@
 """Runs graphs and holds tensors, the same way in this process as on a server."""
 
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any, Self, overload
 
 from argand.calls.constants import Constants
 from argand.calls.residents import Resident, resolve
 from argand.calls.traces import unnest_tensors
 from argand.calls.tracing import Function
-from argand.calls.transport import Held, Transport
+from argand.calls.transport import Bound, Held, Transport
 from argand.engine.errors import ClosedError, GraphError
 from argand.engine.runtime.spec import Spec
-from argand.engine.tensors.graph import Graph, Tensor, as_tensor, flatten, holds_tensors
+from argand.engine.tensors.graph import Tensor, as_tensor, flatten, holds_tensors, outline
 from argand.engine.tensors.interop import to_value
-from argand.engine.tensors.nesting import Structure
 from argand.engine.tensors.value import Value
+
+MOST_BOUND, LONGEST_BOUND = 32, 1024  # graphs that `run` keeps ready, and the tensors of each
 
 
 class Runner:
@@ -23,6 +24,7 @@ class Runner:
     def __init__(self, transport: Transport) -> None:
         self._transport: Transport | None = transport
         self.constants = Constants()
+        self._bound: dict[Hashable, tuple[Bound, list[int]]] = {}
         self._residents: weakref.WeakValueDictionary[int, Resident] = weakref.WeakValueDictionary()
 
     @property
@@ -36,8 +38,11 @@ class Runner:
 
         Dense results are NumPy arrays or scalars, and sparse ones SciPy arrays or SparseArray.
         """
-        graph, inputs, structure = self._prepare(tensors)
-        return structure.rebuild(self.transport.bind(graph)(inputs))
+        outputs, structure = unnest_tensors(tensors[0] if len(tensors) == 1 else tensors)
+        key, outlined = outline(outputs)
+        run, places = self._bound.get(key) or self._bind(key, outlined, outputs)
+        transport = self.transport
+        return structure.rebuild(run([resolve(outlined[at].source, transport) for at in places]))
 
     @overload
     def keep(self, tensor: Tensor, /) -> Tensor: ...
@@ -45,8 +50,10 @@ class Runner:
     def keep(self, *tensors: Any) -> Any: ...
     def keep(self, *tensors: Any) -> Any:
         """Compute tensors as `run` does, but leave the results resident."""
-        graph, inputs, structure = self._prepare(tensors)
-        return structure.rebuild(self.adopt(*kept) for kept in self.transport.keep(graph, inputs))
+        outputs, structure = unnest_tensors(tensors[0] if len(tensors) == 1 else tensors)
+        (graph, numbered), transport = flatten(outputs), self.transport
+        inputs = [resolve(tensor.source, transport) for tensor in numbered[: graph.inputs]]
+        return structure.rebuild(self.adopt(*kept) for kept in transport.keep(graph, inputs))
 
     def put(self, data: Any) -> Tensor:
         """Upload a copy of `data` once. It stays until it is deleted, dropped, or `close`."""
@@ -81,6 +88,7 @@ class Runner:
     def close(self) -> None:
         """Free every resident tensor of this client, and its connections."""
         transport, self._transport = self._transport, None
+        self._bound.clear()
         if transport is not None:
             for reference in self._residents.valuerefs():
                 if resident := reference():
@@ -99,9 +107,15 @@ class Runner:
         self._residents[id(resident)] = resident
         return Tensor(spec, resident)
 
-    def _prepare(self, tensors: tuple[Any, ...]) -> tuple[Graph, list[Value | Held], Structure]:
-        outputs, structure = unnest_tensors(tensors[0] if len(tensors) == 1 else tensors)
+    def _bind(
+        self, key: Hashable, outlined: list[Tensor], outputs: list[Tensor]
+    ) -> tuple[Bound, list[int]]:
+        """What runs the graph, and where its inputs are in the outline."""
         graph, numbered = flatten(outputs)
-        transport = self.transport
-        inputs = [resolve(tensor.source, transport) for tensor in numbered[: graph.inputs]]
-        return graph, inputs, structure
+        place = {tensor: at for at, tensor in enumerate(outlined) if not tensor.call}
+        bound = self.transport.bind(graph), [place[tensor] for tensor in numbered[: graph.inputs]]
+        if len(outlined) <= LONGEST_BOUND:
+            if len(self._bound) >= MOST_BOUND:
+                self._bound.clear()
+            self._bound[key] = bound
+        return bound

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 Operand: TypeAlias = Value | Tensor  # a tensor here is an input: a constant, or resident
+_ONLY_TENSORS = frozenset([Tensor])
 
 
 class Trace:
@@ -98,7 +99,7 @@ def _number_as_tensor(leaf: Any) -> Any:
 
 def unnest_tensors(nest: Any) -> tuple[list[Tensor], Structure]:
     """Tensors to compute, and how their results are arranged."""
-    if type(nest) is tuple and set(map(type, nest)) == {Tensor}:
+    if type(nest) is tuple and _ONLY_TENSORS.issuperset(map(type, nest)):
         return list(nest), flat_tuple(len(nest))
     leaves, structure = unnest(nest)
     for leaf in leaves:

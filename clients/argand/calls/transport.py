@@ -1,7 +1,8 @@
 """What a client needs from the place where its graphs run, and that place in this process."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Protocol, TypeAlias, TypeVar
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any, Protocol, TypeAlias
 
 from argand.engine.engine import Engine
 from argand.engine.runtime.device import follow_memory_setting
@@ -12,8 +13,8 @@ from argand.engine.tensors.graph import Graph
 from argand.engine.tensors.value import Value
 from argand.progress import RunDisplay, is_watched
 
-T = TypeVar("T")
 Held: TypeAlias = Any  # what a transport finds a resident tensor by
+Bound: TypeAlias = Callable[[Sequence[Value | Held]], Iterator[Any]]
 
 
 class Transport(Protocol):
@@ -22,7 +23,7 @@ class Transport(Protocol):
     def run(self, graph: Graph, inputs: Sequence[Value | Held]) -> list[Value]:
         """The outputs, each in memory of its own."""
 
-    def bind(self, graph: Graph) -> Callable[[Sequence[Value | Held]], Iterator[Any]]:
+    def bind(self, graph: Graph) -> Bound:
         """Runs one graph, on inputs of the same specs each time, and gives users' results."""
 
     def keep(self, graph: Graph, inputs: Sequence[Value | Held]) -> list[tuple[Spec, Held]]:
@@ -45,13 +46,13 @@ class LocalTransport:
 
     def __init__(self, device: str) -> None:
         follow_memory_setting()
-        self.engine = Engine(device)
+        self.engine = Engine(device, _showing)
 
     def run(self, graph: Graph, inputs: Sequence[Value]) -> list[Value]:
-        return _shown(self.engine.run)(graph, inputs)
+        return self.engine.run(graph, inputs)
 
-    def bind(self, graph: Graph) -> Callable[[Sequence[Value]], Iterator[Any]]:
-        return _shown(self.engine.bind(graph).results)
+    def bind(self, graph: Graph) -> Bound:
+        return self.engine.bind(graph).results
 
     def keep(self, graph: Graph, inputs: Sequence[Value]) -> list[tuple[Spec, Held]]:
         return [(value.spec, value) for value in self.run(graph, inputs)]
@@ -77,12 +78,13 @@ class LocalTransport:
         pass
 
 
-def _shown(run: Callable[..., T]) -> Callable[..., T]:
-    """The same, but if someone is watching, a long run shows its progress."""
+def _showing() -> AbstractContextManager[None]:
+    """If someone is watching, a long run shows its progress."""
+    return _displayed() if is_watched() else nullcontext()
 
-    def with_display(*args: Any) -> T:
-        follower = Follower()
-        with follower, RunDisplay(follower.ask):
-            return run(*args)
 
-    return with_display if is_watched() else run
+@contextmanager
+def _displayed() -> Iterator[None]:
+    follower = Follower()
+    with follower, RunDisplay(follower.ask):
+        yield

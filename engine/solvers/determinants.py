@@ -19,7 +19,7 @@ from argand.engine.patterns.index import Index
 from argand.engine.runtime.device import HOST, Device, plan
 from argand.engine.runtime.dtypes import Array, HostArray, is_complex
 from argand.engine.solvers import aside, choice
-from argand.engine.solvers.analysis.matching import by_weight
+from argand.engine.solvers.analysis.matching import by_weight, pivot_rows
 from argand.engine.solvers.analysis.steps import analyse
 from argand.engine.solvers.analysis.structure import Structure
 from argand.engine.solvers.frontal.factors import FrontalFactors
@@ -27,7 +27,7 @@ from argand.engine.solvers.frontal.inversion import transposed_inverse
 from argand.engine.solvers.frontal.lines import Kind
 from argand.engine.solvers.frontal.symmetry import symmetry_of
 from argand.engine.solvers.matrix import Matrix
-from argand.engine.solvers.pivoting import sparse
+from argand.engine.solvers.pivoting.sparse import pivoting_for
 from argand.engine.solvers.system import System
 
 BACKWARD_ERROR = 1e-12  # of an unrefined solve, entry by entry
@@ -96,7 +96,7 @@ def _for_each(
 
 
 def _logarithm(matrix: Matrix, checkpoint: Checkpoint) -> complex:
-    if choice.is_dense(matrix.structure):
+    if choice.fills_up(matrix.structure):
         sign, size = _densely(np.linalg.slogdet, matrix)
     elif factors := _accurate_factors(matrix, checkpoint):
         fronts, moduli = factors.plan.fronts, abs(factors.diagonal)
@@ -111,7 +111,7 @@ def _logarithm(matrix: Matrix, checkpoint: Checkpoint) -> complex:
 
 def _inverse(matrix: Matrix, checkpoint: Checkpoint) -> HostArray:
     structure, found = matrix.structure, None
-    if not choice.is_dense(structure):
+    if not choice.fills_up(structure):
         if factors := _accurate_factors(matrix, checkpoint):
             found = aside.run(lambda _: transposed_inverse(factors), structure)
     elif _densely(np.linalg.slogdet, matrix)[0]:
@@ -147,7 +147,7 @@ def _attempts(matrix: Matrix, checkpoint: Checkpoint) -> Iterator[tuple[FrontalF
         kind = Kind(values.dtype.char, triangles)
         return FrontalFactors(structure, pivots, kind, values, None, checkpoint, perturbs=False)
 
-    if choice.pivot_rows(HOST, structure).min() < 0:
+    if pivot_rows(HOST, structure).min() < 0:
         return
     analysis = analyse(structure)
     if np.array_equal(analysis.rows, analysis.cols):
@@ -158,12 +158,11 @@ def _attempts(matrix: Matrix, checkpoint: Checkpoint) -> Iterator[tuple[FrontalF
     if matching.rows.min() < 0:
         return
     yield factored(2, matching.rows), False
-    analysis = analyse(structure, matching.rows)
-    if searched := sparse.factor(matrix, analysis, matching.row_scale, THRESHOLD, checkpoint):
-        rows = np.empty_like(searched.rows)
-        rows[analysis.cols] = searched.rows
+    pivoting = pivoting_for(HOST, structure, matching.rows.tobytes())
+    if searched := pivoting.factor(matrix, THRESHOLD, checkpoint, matching.row_scale):
+        rows = pivoting.pivot_rows(searched)
         del searched
-        yield factored(2, rows, analysis.cols), True
+        yield factored(2, rows, pivoting.columns.cols), True
 
 
 @plan

@@ -21,6 +21,7 @@ from argand.engine.solvers.demands import Demands
 from argand.engine.solvers.ladder import Ladder
 from argand.engine.solvers.lanes.batch import Batch
 from argand.engine.solvers.lanes.schedule import Schedule
+from argand.engine.solvers.lanes.single import Lanes
 from argand.engine.solvers.matrix import Factors, Matrix
 from argand.engine.solvers.members import Members
 from argand.engine.solvers.system import System
@@ -160,9 +161,10 @@ class Solve(Primitive):
         suspects = Buffer(factor.members + 1, BOOL)
         yield backend.clear(failed), backend.clear(suspects)
         yield batch.solve(x, suspects, b, values, factors if batch.kept else None, self.demands)
+        own = [factors] if factor.members == 1 and isinstance(batch, Batch) else []
         rescue = HostCall(
             functools.partial(self._on_host, backend),
-            [x, failed, b, values, suspects],
+            [x, failed, b, values, suspects, *own],
             holds=[factor.system, factor.schedule],
         )
         yield When(suspects.part(factor.members, 1), rescue)
@@ -176,6 +178,7 @@ class Solve(Primitive):
         b: Array,
         held: Array,
         suspects: Array = None,
+        kept: HostArray | None = None,
     ) -> None:
         """`held` is a Lease, or else the values. With `suspects`, only those members are solved."""
         factor, device, count = self.factor, backend.device, self.factor.members
@@ -192,12 +195,13 @@ class Solve(Primitive):
 
         try:
             with aside.watching(checkpoint):
-                # The factors that were made last are the likeliest to be kept still.
-                left = np.arange(count)[:: -1 if self.demands.is_known else 1]
-                if suspects is not None:
-                    left = np.flatnonzero(device.download(suspects)[:-1])
-                    left = members.try_other_pivots(device.download(held).reshape(-1, count), left)
-                members.solve_each(left.tolist(), lease)
+                if factor.schedule:
+                    values = device.download(held).reshape(-1, count)
+                    marked = device.download(suspects)[:-1].view(np.uint8)
+                    left = members.left_by(Lanes(factor.schedule), marked, values, kept)
+                else:  # the factors that were made last are the likeliest to be kept still
+                    left = list(range(count)[:: -1 if self.demands.is_known else 1])
+                members.solve_each(left, lease)
         except SolveError as error:
             error.step = self.step
             raise

@@ -11,17 +11,16 @@ from argand.engine.ir.instructions import Checkpoint
 from argand.engine.ir.tape import unchecked
 from argand.engine.runtime.device import HOST
 from argand.engine.runtime.dtypes import HostArray
+from argand.engine.solvers.analysis.matching import pivot_rows
 from argand.engine.solvers.analysis.structure import Structure
-from argand.engine.solvers.checks.residuals import EPSILON
-from argand.engine.solvers.checks.trial import Finding, examine, passes, row_error
-from argand.engine.solvers.choice import pivot_rows
+from argand.engine.solvers.checks.residuals import EPSILON, IN_DOUBT, POOR
+from argand.engine.solvers.checks.trial import row_error, trial
 from argand.engine.solvers.demands import Demands
 from argand.engine.solvers.matrix import Factors, Matrix
+from argand.engine.solvers.singularity import BY_VALUES, SINGULAR, Finding, examine, plain_fault
 
 Attempts: TypeAlias = Callable[[Matrix, Checkpoint], Iterator[Factors]]
 
-SINGULAR = "{matrix} is singular"
-BY_VALUES = SINGULAR + " to working precision"
 ROUGH_ERROR = 1e-8  # unchecked solutions from rough factors are refined this far
 
 
@@ -49,7 +48,7 @@ class Ladder:
         self._rungs: dict[int, _Rung | None] = {}  # None comes after the last
         self._paused: dict[int, tuple[Iterator[Factors], list[Checkpoint]]] = {}
         self._nearby: Ladder | None = None
-        self._fault = _plain_fault(matrix)
+        self._fault = plain_fault(matrix)
         if not self._fault:
             self._rung(0, checkpoint)
 
@@ -95,19 +94,22 @@ class Ladder:
         if demands.tolerance is None and factors.rough:
             demands = demands._replace(tolerance=ROUGH_ERROR)
 
+        def attempt(x: HostArray, b: HostArray, demands: Demands) -> int:
+            return trial(matrix, factors, x, b, demands, checkpoint)
+
         def finding(rounding: float) -> Finding:
             if self._is_last:
                 return Finding.SINGULAR
             if rounding not in rung.findings:
                 is_plain = rounding == EPSILON and not demands.probes
-                if is_plain and passes(matrix, factors, x[:, :0], b[:, :0], Demands(), checkpoint):
+                if is_plain and not attempt(x[:, :0], b[:, :0], Demands()):
                     rung.findings[rounding] = Finding.REGULAR
                 else:
                     rung.findings[rounding] = examine(matrix, factors, rounding, checkpoint)
             return rung.findings[rounding]
 
         is_fit = demands.probes or finding(EPSILON) is not Finding.UNSTABLE
-        if is_fit and passes(matrix, factors, x, b, demands, checkpoint):
+        if not (mark := attempt(x, b, demands) if is_fit else POOR):
             rung.findings.setdefault(EPSILON, Finding.REGULAR)
             return True, None
         if not np.isfinite(b).all():
@@ -117,8 +119,7 @@ class Ladder:
             return False, None
         if demands.regular and finding(demands.rounding) is not Finding.REGULAR:
             return True, BY_VALUES
-        lenient = demands._replace(regular=False)
-        if demands.regular and passes(matrix, factors, x, b, lenient, checkpoint):
+        if mark == IN_DOUBT:
             return True, None
         if not factors.rough and not abs(x.view(float)).max() <= demands.largest:
             return True, f"the solution for {{matrix}} overflows {demands.returned}"
@@ -155,12 +156,3 @@ def _nudged(matrix: Matrix) -> Matrix:
     sizes *= EPSILON * np.random.default_rng(0).uniform(8, 16, sizes.size)
     A = A + csr_array((sizes[rows], (rows, cols)), A.shape)
     return Matrix(Structure(A.indptr, A.indices), A.data, matrix.device)
-
-
-def _plain_fault(matrix: Matrix) -> str | None:
-    if position := matrix.first_not_finite():
-        return f"{{matrix}} holds NaN or infinity at {position}"
-    if missing := np.count_nonzero(pivot_rows(HOST, matrix.structure) < 0):
-        lack = f"its pattern has no pivot for {missing:,} of the columns"
-        return f"{SINGULAR}, whatever its values: {lack}"
-    return None

@@ -1,17 +1,19 @@
 """One matrix with its values on the host, and what any factors of it offer."""
 
-from typing import NamedTuple, Protocol
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from argand.engine.ir.instructions import Checkpoint
+from argand.engine.ir.instructions import Buffer, Checkpoint, Instructions
 from argand.engine.runtime.device import HOST, Device
-from argand.engine.runtime.dtypes import HostArray, is_complex
+from argand.engine.runtime.dtypes import DType, HostArray, is_complex
 from argand.engine.solvers.analysis.structure import Structure
+from argand.engine.solvers.demands import Demands
 
 
-class Factors(Protocol):
+class CalledFactors(Protocol):
     """They need not be right. `solve` may be called from several threads at once."""
 
     @property
@@ -23,6 +25,39 @@ class Factors(Protocol):
 
     def solve(self, b: HostArray, adjoint: bool, checkpoint: Checkpoint) -> HostArray:
         """A⁻¹ b, or A⁻ᴴ b, in a new array. Both are C-ordered, (side, columns), and of A's type."""
+
+
+class Method(Protocol):
+    """A way to solve that follows from a pattern alone, so that its tapes are cached on it."""
+
+    def held(self, dtype: DType) -> list[Buffer]:
+        """New buffers to stand for the factors."""
+
+    def solve(
+        self,
+        x: Buffer,
+        marks: Buffer,
+        b: Buffer,
+        values: Buffer,
+        held: Sequence[Buffer],
+        demands: Demands,
+    ) -> Instructions:
+        """With the factors in `held`. It checks and refines, and marks the members that fail."""
+
+
+class NativeFactors(NamedTuple):
+    """Factors that solve without coming back to Python."""
+
+    method: Method
+    arrays: tuple[HostArray, ...]
+    rough: bool = False
+
+    @property
+    def nbytes(self) -> int:
+        return sum(array.nbytes for array in self.arrays)
+
+
+Factors: TypeAlias = CalledFactors | NativeFactors
 
 
 class Matrix(NamedTuple):

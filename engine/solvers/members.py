@@ -5,21 +5,23 @@ from typing import NamedTuple
 
 import numpy as np
 
-from argand.engine.cpu.tape import CpuTape
 from argand.engine.errors import SolveError
-from argand.engine.ir.instructions import Buffer, Checkpoint
-from argand.engine.runtime.device import HOST, Device, plan
-from argand.engine.runtime.dtypes import BOOL, COMPLEX128, FLOAT64, HostArray
+from argand.engine.ir.instructions import Checkpoint
+from argand.engine.runtime.device import HOST
+from argand.engine.runtime.dtypes import HostArray
 from argand.engine.solvers import choice
 from argand.engine.solvers.attempts import on_host
+from argand.engine.solvers.checks.residuals import IN_DOUBT
+from argand.engine.solvers.checks.trial import marks_of
 from argand.engine.solvers.demands import Demands
 from argand.engine.solvers.ladder import Ladder
-from argand.engine.solvers.lanes.batch import Batch
-from argand.engine.solvers.lanes.schedule import Schedule
-from argand.engine.solvers.matrix import Matrix
+from argand.engine.solvers.lanes.single import Lanes
+from argand.engine.solvers.matrix import Matrix, NativeFactors
 from argand.engine.solvers.reuse import Lease
+from argand.engine.solvers.singularity import BY_VALUES, Finding, examine, plain_fault
 from argand.engine.solvers.system import System
 
+WORTH_SHARING = 8  # members. Fewer are factored on their own sooner than other pivots are planned
 WORTH_ANOTHER = 1 / 8  # the share of members that new pivots must suit for yet others to be tried
 
 
@@ -34,33 +36,87 @@ class Members(NamedTuple):
     b: HostArray
     checkpoint: Checkpoint
 
-    def try_other_pivots(self, values: HostArray, suspects: HostArray) -> HostArray:
-        """Solves in lanes with pivots that suit one of the suspects. Returns those left."""
-        structure = self.system.structure
-        while suspects.size:
-            model = values[:, suspects[suspects.size // 2]]
-            if not np.isfinite(model).all():
+    def left_by(
+        self, lanes: Lanes, marks: HostArray, values: HostArray, kept: HostArray | None
+    ) -> list[int]:
+        """The members that need factors of their own, of those that these lanes have marked.
+
+        `kept` has their factors, if there is but one member.
+        """
+        left = self._settle(lanes, np.arange(marks.size), marks, values, kept)
+        if len(left) < WORTH_SHARING:
+            return left
+        left = [member for member in left if not self._is_plain(values, member)]
+        while (count := len(left)) >= WORTH_SHARING:
+            left = self._try_other_pivots(values, left)
+            if len(left) > (1 - WORTH_ANOTHER) * count:
                 break
-            if not (schedule := choice.by_values(structure, model, suspects.size)):
-                break
-            nbytes = (values.nbytes + 2 * self.b.nbytes) // values.shape[1] * suspects.size
-            with HOST.budget.reserving(nbytes, "solving again with other pivots"):
-                given, b = values.take(suspects, 1), self.b.take(suspects, 2)
-                tape = _tape(HOST, schedule, b.dtype.kind == "c", b.shape, self.demands)
-                left = np.zeros(suspects.size + 1, BOOL)
-                [x] = tape.run([left, b.reshape(-1), given.reshape(-1)], self.checkpoint)
-                self.x[..., suspects] = x.reshape(b.shape)
-            suspects = suspects[left[:-1]]
-            if suspects.size > (1 - WORTH_ANOTHER) * b.shape[2]:
-                break
-        return suspects
+        return left
+
+    def _settle(
+        self,
+        lanes: Lanes,
+        members: HostArray,
+        marks: HostArray,
+        values: HostArray,
+        kept: HostArray | None = None,
+    ) -> list[int]:
+        """Where the solution is sound, the same pivots can tell if the matrix is singular."""
+        left, [marked] = [], marks.nonzero()
+        for member, mark in zip(members[marked].tolist(), marks[marked].tolist(), strict=True):
+            finding = Finding.UNSTABLE
+            if mark == IN_DOUBT:
+                matrix = self._matrix(values, member)
+                if kept is None:
+                    factors = lanes.factor(matrix.values, self.checkpoint)
+                else:
+                    factors = NativeFactors(lanes, (kept,))
+                finding = examine(matrix, factors, self.demands.rounding, self.checkpoint)
+            if finding is Finding.SINGULAR and self.system.batch == 1:
+                self._fail(self.x[..., member], 0, member, BY_VALUES)
+            elif finding is not Finding.REGULAR:
+                left.append(member)
+        return left
+
+    def _is_plain(self, values: HostArray, member: int) -> bool:
+        """Whether it takes no factors to deal with it, in which case that is done."""
+        self.checkpoint()
+        if self._is_unasked(self.x[..., member], self.b[..., member]):
+            return True
+        if not self.demands.regular or self.system.batch > 1:
+            return False
+        if fault := plain_fault(self._matrix(values, member)):
+            self._fail(self.x[..., member], 0, member, fault)
+        return bool(fault)
+
+    def _try_other_pivots(self, values: HostArray, members: list[int]) -> list[int]:
+        """Solves in lanes with pivots that suit one of the members. Returns those left."""
+        model, count = values[:, members[len(members) // 2]], len(members)
+        structure, demands = self.system.structure, self.demands
+        if not (np.isfinite(model).all() and (new := choice.by_values(structure, model, count))):
+            return members
+        nbytes = (values.nbytes + 2 * self.b.nbytes) // values.shape[1] * count
+        with HOST.budget.reserving(nbytes, "solving again with other pivots"):
+            given, b = values.take(members, 1), self.b.take(members, 2)
+            x = np.empty_like(b)
+            marks = marks_of(Lanes(new, False), (), given, x, b, demands, self.checkpoint)
+            self.x[..., members] = x
+        return self._settle(Lanes(new), np.array(members), marks, values)
+
+    def _matrix(self, values: HostArray, member: int) -> Matrix:
+        return Matrix(self.system.structure, np.ascontiguousarray(values[:, member]))
+
+    def _is_unasked(self, x: HostArray, b: HostArray) -> bool:
+        """A gradient of 0 needs no solve, as for a member that has failed before."""
+        if is_zero := self.demands.is_known and not b.any():
+            x[...] = 0
+        return is_zero
 
     def solve_each(self, members: Iterable[int], lease_of: Callable[[int], Lease[Ladder]]) -> None:
         for member in members:
             self.checkpoint()
             b = np.ascontiguousarray(self.b[..., member])
-            if self.demands.is_known and not b.any():  # as for a member that has failed before
-                self.x[..., member] = 0
+            if self._is_unasked(self.x[..., member], b):
                 continue
             x, lease = np.ascontiguousarray(self.x[..., member]), lease_of(member)
             try:
@@ -83,8 +139,7 @@ class Members(NamedTuple):
             self.checkpoint()
             rows = slice(number * system.side, (number + 1) * system.side)
             structure, entries = system.block(number)
-            if self.demands.is_known and not b[rows].any():
-                x[rows] = 0
+            if self._is_unasked(x[rows], b[rows]):
                 continue
             ladder = Ladder(Matrix(structure, values[entries]), on_host, self.checkpoint)
             if fault := ladder.solve(x[rows], b[rows], self.demands, self.checkpoint):
@@ -102,14 +157,3 @@ class Members(NamedTuple):
             name = f"matrix {position} of the batch"
             side += f" for {name}"
         raise SolveError(fault.format(matrix=name, side=side))
-
-
-@plan
-def _tape(
-    device: Device, schedule: Schedule, is_complex: bool, shape: tuple[int, ...], demands: Demands
-) -> CpuTape:
-    dtype, members = COMPLEX128 if is_complex else FLOAT64, shape[2]
-    x, b = (Buffer(shape[0] * shape[1] * members, dtype) for _ in range(2))
-    suspects, values = Buffer(members + 1, BOOL), Buffer(schedule.structure.nnz * members, dtype)
-    instructions = Batch(schedule, is_complex, members).solve(x, suspects, b, values, None, demands)
-    return CpuTape(instructions, [suspects, b, values], [x])

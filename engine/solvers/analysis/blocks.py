@@ -2,9 +2,17 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from argand.engine.cpu.routines import routine
+from argand.engine.patterns.index import offsets_of
+from argand.engine.runtime.device import HOST, Device, plan
 from argand.engine.runtime.dtypes import HostArray
-from argand.engine.solvers.analysis.structure import Structure, integers
+from argand.engine.solvers import aside
+from argand.engine.solvers.analysis.matching import pivot_rows
+from argand.engine.solvers.analysis.structure import Structure, integers, inverted
+
+COUPLINGS = 0.05  # a smaller share of entries between the blocks is factored like the rest
 
 
 class _Walk(NamedTuple):
@@ -13,6 +21,24 @@ class _Walk(NamedTuple):
     cursor: HostArray
     path: HostArray
     open: HostArray  # the columns visited that have no block yet
+
+
+@plan
+def diagonal_blocks(device: Device, structure: Structure) -> tuple[Structure, HostArray]:
+    """The part of the pattern that must be factored, and the block of each column."""
+    rows, side = pivot_rows(device, structure), structure.side
+
+    def split(structure: Structure) -> tuple[Structure, HostArray]:
+        blocks = triangular_blocks(structure, rows)
+        if blocks.any():
+            lines = structure.rows()
+            is_inside = blocks[inverted(rows)][lines] == blocks[structure.cols]
+            if is_inside.mean() < 1 - COUPLINGS:
+                offsets = offsets_of(HOST, np.bincount(lines[is_inside], minlength=side))
+                return Structure(offsets, structure.cols[is_inside]), blocks
+        return structure, integers(side, 0)
+
+    return aside.run(split, structure)
 
 
 def triangular_blocks(structure: Structure, rows: HostArray) -> HostArray:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from argand.engine.cpu.routines import inlined, routine
+from argand.engine.runtime.device import Device, plan
 from argand.engine.runtime.dtypes import INT32, HostArray
 from argand.engine.solvers import aside
 from argand.engine.solvers.analysis.structure import Structure, integers
@@ -37,6 +38,12 @@ class _Search(NamedTuple):
     touched: HostArray
     heap: HostArray
     place: HostArray  # in the heap; -1 before and -2 after
+
+
+@plan
+def pivot_rows(device: Device, structure: Structure) -> HostArray:
+    """Those that the pattern alone gives."""
+    return by_pattern(structure)
 
 
 def by_pattern(structure: Structure) -> HostArray:

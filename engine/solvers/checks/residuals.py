@@ -12,6 +12,9 @@ REFINEMENTS = 10
 # After one step, an element this far below the largest counts as zero there.
 NEGLIGIBLE = 1e-10
 
+# The bits of a member's mark: a solution fails its checks, or the matrix may be singular.
+POOR, IN_DOUBT = 1, 2
+
 # What is measured of each column of each member, in this order. The first four are maxima.
 ERROR, RESIDUAL, SCALE, LARGEST, SQUARES, TERMS, GIVEN = MEASURES = range(7)
 # What is kept of it from one step to the next.
@@ -122,12 +125,15 @@ def judge_code(packet: Packet) -> Code:
         state[FLOOR].store(active.choose(packet.both_parts(largest) * NEGLIGIBLE, floor))
         with code.when(bits(active).differs(0)):
             again.store(code.constant(I8, 1))
-        suits_type = (largest <= most) & ~(total * rounding > given)
-        has_failed = bits(~active & ~((error <= 1.0) & (is_probe | suits_type)))
+        is_sound = (error <= 1.0) & (largest <= most)
+        is_poor = bits(~active & ~is_probe & ~is_sound)
+        is_doubtful = is_probe.choose(~(error <= 1.0), total * rounding > given)
+        has_failed = is_poor | bits(~active & is_doubtful)
         with code.when(has_failed.differs(0)), code.loop(0, slab.like(row)) as lane:
             member = batch.first_member(slab // batch.blocks) + lane % packet.entry // packet.parts
             with code.when(((has_failed >> lane) & 1).differs(0)):
-                failed.at(member).store(code.constant(I8, 1))
+                mark = ((is_poor >> lane) & 1).differs(0).choose(code.constant(I8, POOR), IN_DOUBT)
+                failed.at(member).store(failed.at(member).load() | mark)
                 any_failed.store(code.constant(I8, 1))
     return code
 

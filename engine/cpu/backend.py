@@ -7,11 +7,11 @@ import numpy as np
 
 from argand.engine.cpu import fast_plans, folds, moving
 from argand.engine.cpu.jit import PROCESSOR, MachineCode
-from argand.engine.cpu.launch import TASK_BYTES, Launcher, by_rows, compiled
+from argand.engine.cpu.launch import Launcher, by_rows, compiled, tasks_for
 from argand.engine.cpu.layout_code import PLACED_PER_TASK, add_at_code, place_code
 from argand.engine.cpu.maps import prepare_map
 from argand.engine.cpu.sparse_code import (
-    ENTRIES_PER_TASK,
+    DOT_VECTORS,
     Tiling,
     gather_code,
     sddmm_code,
@@ -39,9 +39,12 @@ from argand.engine.runtime.device import HOST, Device, plan
 from argand.engine.runtime.dtypes import DType, HostArray, is_complex
 from argand.engine.runtime.threads import POOL
 
+STRETCH = 256  # entries whose rows are looked at together
 LONGEST_SUM = 256  # terms added one after the other
 LIGHT_TERMS = 32  # for each entry of a product's left factor
 ENTRIES_PER_COPIED_ROW = 3  # at least, or clearing and adding the copies would cost too much
+ENTRIES_PER_COPY = 1 << 17
+SCATTER_WORK = 32  # for each entry
 FEW_COPIES = 8  # that one fused loop adds up
 PLAIN: Conjugate = (False, False)
 
@@ -116,8 +119,12 @@ class CpuBackend(Backend):
     def sddmm(
         self, rows: Index, cols: Index, width: int, dtype: DType, conjugate: Conjugate
     ) -> Launch:
-        tiling, scalars = Tiling.of(width, dtype), width * (1 + is_complex(dtype))
-        function = compiled(sddmm_code, dtype, tiling, rows.dtype, cols.dtype, conjugate)
+        tiling, scalars = Tiling.of(width, dtype, most=DOT_VECTORS), width * (1 + is_complex(dtype))
+        cached = (rows.bound + cols.bound) * width * dtype.itemsize < 2 * CACHED_BYTES
+        ahead = (
+            (False, False) if cached else (not isinstance(rows, Runs), not isinstance(cols, Runs))
+        )
+        function = compiled(sddmm_code, dtype, tiling, rows.dtype, cols.dtype, conjugate, ahead)
         nbytes = 2 * width * dtype.itemsize
         return _by_entries(function, rows.size, nbytes, scalars, rows.on(HOST), cols.on(HOST))
 
@@ -142,7 +149,7 @@ class CpuBackend(Backend):
 
 
 def _by_entries(function: MachineCode, size: int, nbytes: int, *bound: int | HostArray) -> Launcher:
-    each = min(ENTRIES_PER_TASK, TASK_BYTES // nbytes + 1)
+    each = -(-size // tasks_for(size, size * nbytes))
     return Launcher(function, -(-size // each), size * nbytes, size, each, *bound)
 
 
@@ -157,17 +164,18 @@ def _stripes(device: Device, rows: Index, threads: int) -> HostArray:
     counts = histogram(device, positions, rows.bound)
     if counts.max() > LONGEST_SUM:
         return np.empty((0, 4), np.int64)
-    before, starts = np.cumsum(counts), np.arange(0, rows.size, ENTRIES_PER_TASK)
+    before, starts = np.cumsum(counts), np.arange(0, rows.size, STRETCH)
     lowest, highest = (f.reduceat(positions, starts) for f in (np.minimum, np.maximum))
     # Many stripes if each has few entries to pass over, as in a banded matrix; else few.
-    for count in (min(len(starts) // 8 + 1, 16 * threads), min(len(starts) // 8 + 1, threads, 8)):
+    most = tasks_for(min(len(starts), 16 * threads), SCATTER_WORK * rows.size)
+    for count in (most, min(most, threads, 8)):
         inner = np.searchsorted(before, np.arange(1, count) * (rows.size // count))
         edges = np.concatenate([[0], inner, [rows.bound]])
         touches = (lowest < edges[1:, None]) & (highest >= edges[:-1, None])
         first, end = touches.argmax(axis=1), len(starts) - touches[:, ::-1].argmax(axis=1)
         if (end - first).sum() < 1.3 * len(starts):
             break
-    entries = np.minimum(np.array([first, end]) * ENTRIES_PER_TASK, rows.size)
+    entries = np.minimum(np.array([first, end]) * STRETCH, rows.size)
     return np.stack([edges[:-1], edges[1:], *entries], axis=1, dtype=np.int64)
 
 
@@ -187,13 +195,13 @@ def _copies(device: Device, rows: Index) -> int:
     sums short. They shape the sums, so they must not depend on the threads.
     """
     device.budget.require(16 * rows.bound + 16 * rows.size, f"summing into {rows.bound:,} rows")
-    positions, starts = rows.on(device), np.arange(0, rows.size, ENTRIES_PER_TASK)
+    positions, starts = rows.on(device), np.arange(0, rows.size, 16 * STRETCH)
     most = rows.size // (ENTRIES_PER_COPIED_ROW * rows.bound)
     longest = int(histogram(device, positions, rows.bound).max())
     if longest <= LONGEST_SUM:
         reach = np.maximum.reduceat(positions, starts) - np.minimum.reduceat(positions, starts)
         is_banded = reach.mean() < rows.bound / 4
-        return 1 if is_banded else max(1, min(most, len(starts) // 32, FEW_COPIES))
+        return 1 if is_banded else max(1, min(most, rows.size // ENTRIES_PER_COPY, FEW_COPIES))
     copies = -(-2 * longest // LONGEST_SUM)  # with room for uneven shares
     if copies > most:
         return 0
@@ -215,7 +223,7 @@ def _scattered_sums(rows: Index, cols: Index | None, dtype: DType, conjugate: Co
     types = dtype, rows.dtype, cols and cols.dtype
     function = compiled(stripes_code, *types, conjugate, far, copies > 1)
     indices = [index.on(HOST) for index in (rows, cols) if index]
-    launcher = Launcher(function, len(tasks), rows.size * 32, tasks, *indices)
+    launcher = Launcher(function, len(tasks), SCATTER_WORK * rows.size, tasks, *indices)
 
     def launch(out: Buffer, *inputs: Buffer) -> Iterator[Instructions]:
         yield launcher(sums := Buffer(copies * out.size, dtype), *inputs)

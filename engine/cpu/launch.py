@@ -13,6 +13,7 @@ from argand.engine.runtime.device import HOST, HOST_CACHE
 from argand.engine.runtime.dtypes import HostArray
 
 TASK_BYTES = 1 << 18
+WARM_BYTES = 1 << 22  # for each thread
 
 
 def compiled(write: Callable[..., Code], *settings: Hashable) -> MachineCode:
@@ -36,13 +37,19 @@ class Launcher:
         return Call(self.function, (*self._bound, *args), self._tasks, self._work, careful)
 
 
+def tasks_for(most: int, work: int) -> int:
+    """One for each thread while the arrays fit in the caches, so that each core keeps its part."""
+    threads = threads_for(most, work)
+    return threads if work <= threads * WARM_BYTES else min(most, work // TASK_BYTES)
+
+
 def by_rows(
     function: MachineCode, terms: HostArray, nbytes: int, scalar: int, *indices: Index | None
 ) -> Launcher:
     """Tasks of about equal work. `terms` counts those before each row, and each moves `nbytes`."""
     rows = len(terms) - 1
     work = (int(terms[-1]) + rows) * nbytes
-    tasks = min(max(work // TASK_BYTES + 1, threads_for(rows, work)), rows)
+    tasks = tasks_for(rows, work)
     boundaries = _boundaries(terms, tasks) if tasks > 1 else np.array([0, rows], np.int64)
     arrays = [index.on(HOST) for index in indices if index]
     return Launcher(function, len(boundaries) - 1, work, scalar, boundaries, *arrays)

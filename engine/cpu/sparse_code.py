@@ -1,5 +1,6 @@
 """IR of the kernels that follow indices. Rows are vectors, with complex parts interleaved."""
 
+import itertools
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,7 +12,7 @@ from argand.engine.cpu.streaming import LINE, clear_bytes, copy_bytes, prefetch,
 from argand.engine.cpu.sums import Conjugate, ProductSum, Total, combine, product, swapped
 from argand.engine.runtime.dtypes import DType, is_complex
 
-ENTRIES_PER_TASK = 4096
+TILE_VECTORS, SUM_VECTORS, DOT_VECTORS = 4, 6, 16
 TERMS_AHEAD = 24
 
 
@@ -24,10 +25,13 @@ class Tiling(NamedTuple):
     alignment: int  # of every row of an output that is streamed, in bytes; else 0
 
     @classmethod
-    def of(cls, width: int, dtype: DType, streamed: bool = False) -> "Tiling":
+    def of(
+        cls, width: int, dtype: DType, streamed: bool = False, most: int = SUM_VECTORS
+    ) -> "Tiling":
+        """A row of up to `most` vectors is done at once."""
         scalars, lanes = width * (1 + is_complex(dtype)), VECTOR_BITS // type_of(dtype).bits
         alignment = math.gcd(LINE, width * dtype.itemsize) * streamed
-        tile = 4 * lanes if scalars > 4 * lanes else 0
+        tile = TILE_VECTORS * lanes if scalars > most * lanes else 0
         return cls(tile, scalars % tile if tile else scalars, lanes, alignment * (alignment >= 16))
 
     def stride(self, scalars: Register) -> Register:
@@ -166,9 +170,17 @@ def stripes_code(
 
 
 def sddmm_code(
-    dtype: DType, tiling: Tiling, rows_type: DType, cols_type: DType, conjugate: Conjugate
+    dtype: DType,
+    tiling: Tiling,
+    rows_type: DType,
+    cols_type: DType,
+    conjugate: Conjugate,
+    ahead: tuple[bool, bool],
 ) -> Code:
-    """Arguments: entries, those of a task, scalars in a row, rows, cols, out, u, v."""
+    """Arguments: entries, those of a task, scalars in a row, rows, cols, out, u, v.
+
+    `ahead` tells whether to fetch the rows of u, and of v, before they are needed.
+    """
     code, type, count = Code(), type_of(dtype), 1 + is_complex(dtype)
     size, each, stride = code.integer(), code.integer(), tiling.stride(code.integer())
     rows, cols = code.array(type_of(rows_type)), code.array(type_of(cols_type))
@@ -176,7 +188,7 @@ def sddmm_code(
     with _entries_of_tasks(code, size, each) as entry:
         left, right = u.at(rows.position(entry) * stride), v.at(cols.position(entry) * stride)
         later = (entry + TERMS_AHEAD).at_most(size - 1)
-        for array, index in ((u, rows), (v, cols)):
+        for array, index in itertools.compress(((u, rows), (v, cols)), ahead):
             nbytes = (tiling.tile or tiling.rest) * type.bits // 8
             prefetch(array.at(index.position(later) * stride), nbytes, ahead=0)
         total = Total.on_stack(code, type.times(count), compensated=bool(tiling.tile))

@@ -44,6 +44,7 @@ class Front(NamedTuple):
     updates: tuple[HostArray, HostArray]
     diagonal: HostArray  # until a pivot is known, the size that it is judged by
     inverses: HostArray
+    ahead: tuple[int, int]  # the lines from each panel to memory that will be written soon
 
 
 class Tile(NamedTuple):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from argand.engine.cpu.routines import inlined, routine
 from argand.engine.cpu.translation import tasks
 from argand.engine.runtime.dtypes import HostArray
-from argand.engine.solvers.frontal import lines, schedule
+from argand.engine.solvers.frontal import lines, panels, schedule
 from argand.engine.solvers.frontal.assembly import (
     Front,
     Matrix,
@@ -17,13 +17,25 @@ from argand.engine.solvers.frontal.assembly import (
     assemble,
     updates_of,
 )
-from argand.engine.solvers.frontal.fronts import Fronts, block_start, padded, row_start, update_size
+from argand.engine.solvers.frontal.fronts import (
+    MOST_PACKED,
+    Fronts,
+    block_start,
+    padded,
+    panel_size,
+    row_start,
+    update_size,
+)
 from argand.engine.solvers.frontal.lines import GROUP, Kind
+from argand.engine.solvers.frontal.panels import Panel
 
 DEPTH = 128  # earlier columns at a time, so that the second operands stay in the cache
 AHEAD = 512  # lines of later fronts are asked for while the processor is busy with this one
 HELD_LINES = schedule.MOST_PIVOTS  # for each triangle
 TURNED = 2 * HELD_LINES + 8  # lines further on, a complex line is held times i as well
+# A thread's memory has those, then a panel of each triangle, and then its updates.
+PANEL_LINES = MOST_PACKED + len(GROUP)
+OWN_LINES = 2 * TURNED + 2 * PANEL_LINES
 
 # A pivot that is smaller than the first share of its row's size becomes the second. The last pivot
 # of a tree divides nothing, so it is changed only within the rounding error.
@@ -34,7 +46,6 @@ ROUNDING = 2.0**-53
 class Storage(NamedTuple):
     triangles: HostArray
     triangle: int  # the size of each
-    diagonal: HostArray
     inverses: HostArray
     is_perturbed: HostArray
 
@@ -53,7 +64,7 @@ def factor(
 ) -> None:
     height, known = kind.height, first_task
     held = updates.private[lines.thread_number(thread_size) * thread_size :]
-    own = Updates(updates.homes, held[2 * TURNED * height :], updates.shared)
+    own = Updates(updates.homes, held[OWN_LINES * height :], updates.shared)
     if kind.is_single:
         lines.flush_subnormals(thread_size, True)
     for claimed in tasks():
@@ -61,26 +72,43 @@ def factor(
         known = schedule.begin(table, task, done, known)
         job = table[task * schedule.FIELDS :]
         for number in range(job[1], job[2] + 1):
-            first = fronts.starts[number]
-            pivots, panel = (
-                fronts.starts[number + 1] - first,
-                out.triangles[fronts.panels[number] :],
-            )
-            top, below = padded(pivots, height), fronts.below[number]
-            panels, results = (panel, panel[out.triangle :]), updates_of(kind, fronts, own, number)
-            f = Front(
-                number, pivots, top, panels, results, out.diagonal[first:], out.inverses[first:]
-            )
-            end = top + padded(below, len(GROUP))
+            f, below = _front(kind, fronts, number, out, held, own), fronts.below[number]
+            top, end = f.top, f.top + padded(below, len(GROUP))
             t = Tile(job[3], min(job[4], top + padded(below, height)), job[5], min(job[6], end))
             assemble(kind, fronts, matrix, own, f, t)
             if t.left > 0:
                 _take_off_earlier(kind, f, t, held)
-            if t.left < pivots:
-                _eliminate(kind, f, t, held, pivots - 1 if below == 0 else -1, out.is_perturbed)
+            if t.left < f.pivots:
+                _eliminate(kind, f, t, held, f.pivots - 1 if below == 0 else -1, out.is_perturbed)
+            for side in range(kind.triangles if fronts.is_packed[number] else 0):
+                home = out.triangles[side * out.triangle + fronts.panels[number] :]
+                made = f.panels[1] if side else f.panels[0]
+                panels.copy(kind, Panel(home, f.pivots, 1), Panel(made, f.pivots, 0), below)
         lines.announce(done[task:])
     if kind.is_single:
         lines.flush_subnormals(thread_size, False)
+
+
+@inlined
+def _front(
+    kind: Kind, fronts: Fronts, number: int, out: Storage, held: HostArray, updates: Updates
+) -> Front:
+    first, is_packed, height = fronts.starts[number], fronts.is_packed[number], kind.height
+    pivots = fronts.starts[number + 1] - first
+    homes = [out.triangles[side * out.triangle + fronts.panels[number] :] for side in (0, 1)]
+    spare = [held[(2 * TURNED + side * PANEL_LINES) * height :] for side in (0, 1)]
+    both = [spare[side] if is_packed else homes[side] for side in (0, 1)]
+    ahead = [lines.lines_between(spare[at], homes[at]) if is_packed else AHEAD for at in (0, 1)]
+    return Front(
+        number,
+        pivots,
+        padded(pivots, height),
+        (both[0], both[1]),
+        updates_of(kind, fronts, updates, number),
+        both[0][panel_size(pivots, fronts.below[number], height) :],
+        out.inverses[first:],
+        (ahead[0], ahead[1]),
+    )
 
 
 @routine
@@ -107,7 +135,7 @@ def _take_off_earlier(kind: Kind, f: Front, t: Tile, held: HostArray) -> None:
 def _hold(kind: Kind, place: HostArray, line: HostArray) -> None:
     lines.store(place, line)
     if kind.is_complex:
-        lines.store(place[TURNED * kind.height :], lines.operand(line, True, kind.is_hermitian)[1])
+        lines.store(place[TURNED * kind.height :], lines.turned(line, kind.is_hermitian))
 
 
 @inlined
@@ -159,8 +187,9 @@ def _eliminate(
             panel, mine = f.panels[1] if side else f.panels[0], held[side * HELD_LINES * height :]
             other = (f.panels[0] if side else f.panels[kind.triangles - 1])[t.left * height :]
             block = panel[block_start(row, f.pivots, height) :]
+            ahead = f.ahead[1] if side else f.ahead[0]
             for column in range(t.left, min(right, row), len(GROUP)):
-                _divide_group(kind, f, block, mine, other, column, t.left, right)
+                _divide_group(kind, f, block, mine, other, column, t.left, right, ahead)
         for side in range(kind.triangles if row >= f.top and t.right > f.top else 0):
             update, mine = (
                 f.updates[1] if side else f.updates[0],
@@ -183,6 +212,7 @@ def _divide_group(
     column: int,
     left: int,
     right: int,
+    ahead: int,
 ) -> None:
     """Below the diagonal."""
     height, depth = kind.height, column - left
@@ -191,7 +221,7 @@ def _divide_group(
     for step in GROUP:
         if column + step >= right:
             break
-        lines.fetch(place[step * height :], AHEAD)
+        lines.fetch(place[step * height :], ahead)
         _hold(kind, held[(depth + step) * height :], sums[step])
         lines.store(place[step * height :], lines.times(sums[step], f.inverses[column + step :]))
         operand = lines.operand(sums[step], kind.is_complex, kind.is_hermitian)
@@ -248,7 +278,7 @@ def _pivot_group(
         for side in kind.sides:
             line = lines.times(lines.load(kept[side][step * height :]), f.inverses[column + step :])
             numbers = lines.rows_of(line, kind.is_complex)
-            lines.fetch(places[side][step * height :], AHEAD)
+            lines.fetch(places[side][step * height :], f.ahead[side])
             is_below = numbers > lines.in_all(lane + step, numbers)
             lines.store(places[side][step * height :], is_below.choose(line, 0))
 

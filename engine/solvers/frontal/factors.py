@@ -37,17 +37,17 @@ class FrontalFactors:
             self._all, scratch = (HOST.empty(size, kind.dtype) for size in (sum(sizes), passing))
             tape.run([self._all, scratch, is_perturbed, values, self._scales], checkpoint)
         self.triangles = self._all, self._all[sizes[0] - plan.triangle :]
-        self.diagonal, self.inverses = self._all[sizes[0] :][: 2 * sizes[1]].reshape(2, -1)
+        self.inverses = self._all[sizes[0] :][: structure.side]
         self.rough = kind.is_single or bool(is_perturbed[0])
         self.nbytes: int = self._all.nbytes + self._scales.nbytes
 
+    @property
+    def diagonal(self) -> HostArray:
+        return 1 / self.inverses
+
     def solve(self, b: HostArray, adjoint: bool, checkpoint: Checkpoint) -> HostArray:
         """A⁻¹ b, or A⁻ᴴ b."""
-        dtype, settings = self.kind.dtype, (self._is_scaled, b.shape[1], adjoint)
-        tape, passing = solving_tape(HOST, self.plan, self.kind, *settings)
-        with HOST.budget.reserving(b.nbytes + passing * dtype.itemsize, "solving"):
-            x: HostArray = HOST.empty(b.size, b.dtype)
-            tape.run(
-                [self._all, HOST.empty(passing, dtype), x, b.ravel(), self._scales], checkpoint
-            )
+        tape = solving_tape(HOST, self.plan, self.kind, self._is_scaled, b.shape[1], adjoint)
+        held = [self._all, self._scales] if self._is_scaled else [self._all]
+        x: HostArray = tape.run([b.ravel(), *held], checkpoint)[0]
         return x.reshape(b.shape)

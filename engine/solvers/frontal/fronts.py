@@ -3,6 +3,7 @@
 A front's rows are its pivots and then the rows below, each padded to whole lines. A block is the
 rows of one line. The factor's panel holds block after block, each with its lines up to the
 diagonal, and so does the update. Only lower triangles are held: U is stored transposed.
+The pivots follow the panel. `panels.py` tells how small panels are packed once they are factored.
 
 What is factored is the transpose of the matrix, so that a pivot's column is a row of the CSR.
 """
@@ -18,6 +19,8 @@ from argand.engine.solvers.analysis.steps import Analysis
 from argand.engine.solvers.analysis.structure import Structure, integers, inverted
 from argand.engine.solvers.analysis.supernodes import Supernodes
 
+MOST_PACKED = 1024  # lines. In a larger panel, padding is a small share
+
 
 class Fronts(NamedTuple):
     starts: HostArray  # among the pivots
@@ -26,9 +29,9 @@ class Fronts(NamedTuple):
     child: HostArray  # the last, or -1
     sibling: HostArray  # the one before, or -1
     panels: HostArray  # where each starts in a triangle, in entries
-    vectors: HostArray  # where its rows start among those of all fronts
     links: HostArray  # where its `places` start
     places: HostArray  # of each row below, among the parent's rows
+    is_packed: HostArray
     rows: HostArray  # of the matrix, for each pivot
     cols: HostArray
 
@@ -43,14 +46,15 @@ class Entries(NamedTuple):
 
 
 def lay_out(
-    structure: Structure, analysis: Analysis, nodes: Supernodes, height: int
+    structure: Structure, analysis: Analysis, nodes: Supernodes, is_whole: HostArray, height: int
 ) -> tuple[Fronts, Entries]:
+    """`is_whole` tells which fronts are not cut into tiles."""
     side, count = structure.side, nodes.below.size
-    starts = [np.zeros(count + 1, INT64) for _ in range(3)]
+    starts = [np.zeros(count + 1, INT64) for _ in range(2)]
     family = nodes.parent, integers(count, -1), integers(count, -1)
     places = integers(int(nodes.below.sum(dtype=INT64)))
     pivots = analysis.rows[nodes.turns], analysis.cols[nodes.turns]
-    fronts = Fronts._make((nodes.starts, nodes.below, *family, *starts, places, *pivots))
+    fronts = Fronts._make((nodes.starts, nodes.below, *family, *starts, places, is_whole, *pivots))
     if _measure(count, fronts, height) >= 2**31:
         raise LimitError("the factors would have a dense block of over 2**31 entries")
     entries = Entries(
@@ -89,6 +93,12 @@ def row_start(row: int, columns: int, height: int) -> int:
 
 
 @inlined
+def panel_size(pivots: int, below: int, height: int) -> int:
+    """Padded, and without the pivots that follow it."""
+    return block_start(padded(pivots, height) + padded(below, height), pivots, height)
+
+
+@inlined
 def update_size(below: int, height: int) -> int:
     """Of one triangle."""
     return padded(below, height) * (padded(below, height) + height) >> 1
@@ -122,14 +132,17 @@ def _measure(count: int, fronts: Fronts, height: int) -> int:
     largest = 0
     for front in range(count):
         pivots, below = fronts.starts[front + 1] - fronts.starts[front], fronts.below[front]
-        rows = padded(pivots, height) + padded(below, height)
-        size = block_start(rows, pivots, height)
-        fronts.panels[front + 1] = fronts.panels[front] + size
-        fronts.vectors[front + 1] = fronts.vectors[front] + rows
+        size, start = panel_size(pivots, below, height) + pivots, fronts.panels[front]
+        if fronts.is_packed[front] and size <= MOST_PACKED * height:
+            size = (pivots * (pivots - 1) >> 1) + below * pivots
+        else:
+            start, fronts.is_packed[front] = padded(start, height), 0
+        fronts.panels[front], fronts.panels[front + 1] = start, start + size
         fronts.links[front + 1] = fronts.links[front] + below
         largest, parent = max(largest, size), fronts.parent[front]
         if parent >= 0:
             fronts.sibling[front], fronts.child[parent] = fronts.child[parent], front
+    fronts.panels[count] = padded(fronts.panels[count], height)
     return largest
 
 

@@ -14,8 +14,17 @@ from argand.engine.runtime.dtypes import INT64, HostArray
 from argand.engine.solvers.frontal import lines
 from argand.engine.solvers.frontal.elimination import differences
 from argand.engine.solvers.frontal.factors import FrontalFactors
-from argand.engine.solvers.frontal.fronts import Entries, Fronts, block_start, padded, row_start
+from argand.engine.solvers.frontal.fronts import (
+    MOST_PACKED,
+    Entries,
+    Fronts,
+    block_start,
+    padded,
+    panel_size,
+    row_start,
+)
 from argand.engine.solvers.frontal.lines import GROUP, Kind
+from argand.engine.solvers.frontal.panels import Panel, copy
 
 
 class _Scratch(NamedTuple):
@@ -23,6 +32,7 @@ class _Scratch(NamedTuple):
     strips: HostArray  # a group of the factor's columns, with a line for each row
     handed: HostArray  # a stack of the parts that wait for their fronts
     corner: HostArray
+    unpacked: HostArray  # a panel of each triangle
 
 
 class _Front(NamedTuple):
@@ -37,13 +47,15 @@ class _Front(NamedTuple):
 def transposed_inverse(factors: FrontalFactors) -> HostArray:
     """A⁻ᵀ at each of A's entries. The factors, which must be unscaled, are used up."""
     kind, fronts, entries = factors.kind, factors.plan.fronts, factors.plan.entries
-    count, widest = fronts.below.size, int(np.diff(fronts.vectors).max())
+    rounded = (-(-rows // kind.height) for rows in (np.diff(fronts.starts), fronts.below))
+    count, widest = fronts.below.size, int(np.add(*rounded).max()) * kind.height
     homes = np.zeros(count, INT64)
     sizes = (
         kind.triangles * widest**2,
         2 * widest * kind.height,
         _stack(count, fronts, homes),
         2 * len(GROUP) * kind.height,
+        2 * MOST_PACKED * kind.height,
         entries.sources.size,
     )
     with HOST.budget.reserving(sum(sizes) * kind.dtype.itemsize, "inverting the matrix"):
@@ -83,14 +95,16 @@ def _invert(
 ) -> None:
     height, last = kind.height, kind.triangles - 1
     for front in range(count - 1, -1, -1):
-        first, size = fronts.starts[front], fronts.vectors[front + 1] - fronts.vectors[front]
-        pivots, below = fronts.starts[front + 1] - first, fronts.below[front]
-        panels = triangles[0][fronts.panels[front] :], triangles[1][fronts.panels[front] :]
+        first, below = fronts.starts[front], fronts.below[front]
+        pivots = fronts.starts[front + 1] - first
+        size = padded(pivots, height) + padded(below, height)
+        spares = scratch.unpacked, scratch.unpacked[MOST_PACKED * height :]
+        both = [_padded_panel(kind, fronts, front, triangles[at], spares[at]) for at in kind.sides]
         squares = scratch.squares, scratch.squares[last * size * size :]
         f = _Front(
             pivots,
             size,
-            panels,
+            (both[0], both[last]),
             squares,
             (scratch.strips, scratch.strips[size * height :]),
             inverses[first:],
@@ -118,6 +132,19 @@ def _invert(
                 for column in range(rows):
                     part[column] = line[places[column] * height]
             child = fronts.sibling[child]
+
+
+@inlined
+def _padded_panel(
+    kind: Kind, fronts: Fronts, front: int, triangle: HostArray, spare: HostArray
+) -> HostArray:
+    pivots, below = fronts.starts[front + 1] - fronts.starts[front], fronts.below[front]
+    stored = triangle[fronts.panels[front] :]
+    if fronts.is_packed[front]:
+        for at in range(0, panel_size(pivots, below, kind.height), kind.height):
+            lines.store(spare[at:], lines.zeros(spare))
+        copy(kind, Panel(spare, pivots, 0), Panel(stored, pivots, 1), below)
+    return spare if fronts.is_packed[front] else stored
 
 
 @inlined

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from argand.engine.cpu.assembler import I8, I32, Pointer, Register, Type
+from argand.engine.cpu.assembler import I8, I32, I64, Pointer, Register, Type
+from argand.engine.cpu.jit import VECTOR_BITS
 from argand.engine.cpu.streaming import prefetch
 from argand.engine.cpu.system_code import IS_X86, X86_USUAL_MODE, spin_while
 
@@ -60,8 +61,13 @@ def zeros(place: Any) -> Any:
     return place.address.code.constant(place.type.times(8 * LINE_BYTES // place.type.bits), 0)
 
 
-def fetch(place: Any, lines_ahead: int = 0) -> None:
-    prefetch(Pointer(place.address, I8), ahead=lines_ahead * LINE_BYTES)
+def fetch(place: Any, lines_ahead: Any = 0) -> None:
+    prefetch(Pointer(place.address, I8).at(lines_ahead * LINE_BYTES), ahead=0)
+
+
+def lines_between(place: Any, later: Any) -> Any:
+    start, end = (x.address.cast("ptrtoint", I64) for x in (place, later))
+    return (end - start) // LINE_BYTES
 
 
 def parts_at(place: Any, lanes: int) -> list[Any]:
@@ -84,9 +90,14 @@ def negated(line: Register, part: int) -> Register:
     return flipped.cast("bitcast", line.type)
 
 
+def turned(line: Any, backwards: bool = False) -> Any:
+    """Times i, or times -i."""
+    return negated(swapped(line), int(backwards))
+
+
 def operand(line: Any, is_complex: bool, conjugates: bool = False) -> tuple[Any, ...]:
     """What each part of an entry multiplies, in a product of the line and it or its conjugate."""
-    return (line, negated(swapped(line), int(conjugates))) if is_complex else (line,)
+    return (line, turned(line, conjugates)) if is_complex else (line,)
 
 
 def minus(total: Any, operand: tuple[Any, ...], entry: Any) -> Any:
@@ -101,45 +112,41 @@ def times(line: Any, entry: Any) -> Any:
     parts = parts_at(entry, line.type.lanes)
     if len(parts) == 1:
         return line * parts[0]
-    return operand(line, True)[1].multiply_add(parts[1], line * parts[0])
+    return turned(line).multiply_add(parts[1], line * parts[0])
 
 
-def spread(line: Any, is_complex: bool, conjugates: bool) -> tuple[Any, ...]:
-    """What another line and its swapped form multiply, in a product lane by lane."""
-    if not is_complex:
-        return (line,)
-    real, imaginary = (
-        line.pick([at & -2 | part for at in range(line.type.lanes)]) for part in (0, 1)
-    )
-    return (negated(real, 1), imaginary) if conjugates else (real, negated(imaginary, 0))
+def minus_part(total: Any, line: Any, entry: Any, part: int) -> Any:
+    """`total` less the product of a line and one part of the entry at a place."""
+    return (-line).multiply_add(parts_at(entry, line.type.lanes)[part], total)
 
 
-def plus_products(half: Any, line: Any, spread: tuple[Any, ...]) -> Any:
-    """Half a line, plus both halves of the product of a line and a spread one."""
-    lanes, pairs = half.type.lanes, zip((line, swapped(line)), spread, strict=False)
-    for a, b in pairs:
-        for which in (range(lanes), range(lanes, 2 * lanes)):
-            half = a.pick(which).multiply_add(b.pick(which), half)
-    return half
+def combination(rows: list[Any], entries: Any, conjugates: bool) -> Any:
+    """The sum of the rows' products with the entries from a place on, or with their conjugates."""
+    sums: list[Any] = []
+    for at, row in enumerate(rows):
+        parts = parts_at(entries.at(at), row.type.lanes)
+        sums = [row.multiply_add(x, sums[n]) if sums else row * x for n, x in enumerate(parts)]
+    return sums[0] + turned(sums[1], conjugates) if sums[1:] else sums[0]
 
 
-def halves(place: Any) -> Any:
-    """The same memory as an array of half lines."""
-    return Pointer(place.address, place.type.times(4 * LINE_BYTES // place.type.bits))
+def several(place: Any, count: int) -> Any:
+    """So many entries, in one register."""
+    return place.load(count * (place.type.lanes or 1))
 
 
-def half_of_zeros(halves: Any) -> Any:
-    return halves.address.code.constant(halves.type, 0)
+def in_rows(place: Any, columns: int) -> Any:
+    """The same memory as an array of rows. `columns` is a power of 2."""
+    return Pointer(place.address, place.type.times(columns * (place.type.lanes or 1)))
 
 
-def summed(half: Any, is_complex: bool) -> Any:
-    """The sum of the entries."""
-    return half.fold(2) if is_complex else half.fold(1).lane(0)
+def nothing(rows: Any) -> Any:
+    """A row of zeros."""
+    return rows.address.code.constant(rows.type, 0)
 
 
-def repeated(entry: Any, line: Any) -> Any:
-    lanes = line.type.lanes
-    return entry.pick([0, 1] * (lanes // 2)) if entry.type.lanes else entry.splat(lanes)
+def is_short(rows: Any) -> bool:
+    """Whether a row fits in one of the processor's registers."""
+    return bool(rows.type.lanes * rows.type.bits <= VECTOR_BITS)
 
 
 def rows_of(line: Any, is_complex: bool) -> Any:
@@ -156,7 +163,7 @@ def product(a: Any, b: Any) -> Any:
     """Of two entries."""
     if not a.type.lanes:
         return a * b
-    return operand(a, True)[1].multiply_add(b.pick([1, 1]), a * b.pick([0, 0]))
+    return turned(a).multiply_add(b.pick([1, 1]), a * b.pick([0, 0]))
 
 
 def conjugate(entry: Any) -> Any:

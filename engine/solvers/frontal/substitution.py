@@ -1,211 +1,185 @@
 """Solves with the factors: up the tree with one triangle, and down it with the other's transpose.
 
-Each right-hand side has a plane, in which every front has its own rows. So threads share no sum.
+A task first fills its part of the vector, which `routes.py` lays out, and then sweeps its fronts.
+A row of the vector is a register of several columns. More columns make more such planes.
 """
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from argand.engine.cpu.routines import inlined, routine
 from argand.engine.cpu.translation import tasks
 from argand.engine.runtime.dtypes import HostArray
-from argand.engine.solvers.frontal import lines, schedule
+from argand.engine.solvers.frontal import lines, schedule, sweeps
 from argand.engine.solvers.frontal.assembly import Tile
-from argand.engine.solvers.frontal.fronts import Fronts, block_start, padded, rows_before
+from argand.engine.solvers.frontal.fronts import Fronts, padded, rows_before
 from argand.engine.solvers.frontal.lines import Kind
+from argand.engine.solvers.frontal.panels import Panel
+from argand.engine.solvers.frontal.routes import Routes, slot_of
 
-AHEAD = 32  # lines of the factors that are asked for before they are needed
-
-
-ROWS_AHEAD = 32  # and rows of b and x
+AHEAD = 24  # rows of b and x that are asked for before they are needed
 
 
 class Columns(NamedTuple):
-    """Some neighbouring columns of b or of x."""
+    """b or x."""
 
     array: HostArray
-    side: int
-    width: int  # of the whole array
+    width: int
     rows: HostArray  # for each pivot
     scales: HostArray  # of the rows, if `is_scaled`
     is_scaled: int
     is_conjugated: int
 
 
+@dataclass(frozen=True)
+class Width:
+    """Of a plane. The code is written for it."""
+
+    columns: int
+
+
 class Planes(NamedTuple):
     array: HostArray
-    size: int
-    each: frozenset[int]  # their numbers, which the code is written for
+    size: int  # of each, in entries
+    number: int
+    width: Width
 
 
 @routine
 def forward(
     kind: Kind,
     fronts: Fronts,
+    routes: Routes,
     table: HostArray,
     done: HostArray,
     triangle: HostArray,
     b: Columns,
     planes: Planes,
 ) -> None:
-    height, known, each = kind.height, 0, sorted(planes.each)
+    known = 0
     for task in tasks():
         known = schedule.begin(table, task, done, known)
         job = table[task * schedule.FIELDS :]
-        for front in range(job[1], job[2] + 1):
-            pivots, start = fronts.starts[front + 1] - fronts.starts[front], fronts.vectors[front]
-            t = Tile(
-                job[3], min(job[4], fronts.vectors[front + 1] - start), job[5], min(job[6], pivots)
-            )
-            vectors = [planes.array[plane * planes.size + start :] for plane in each]
-            if t.left == 0:
-                _gather(kind, fronts, front, t, b, planes, vectors)
-            for row in range(t.top, t.bottom, height):
-                block = triangle[fronts.panels[front] + block_start(row, pivots, height) :]
-                sums = [lines.load(vector[row:]) for vector in vectors]
-                for is_diagonal in (False, True):
-                    left = row if is_diagonal else t.left
-                    for column in range(
-                        left, min(t.right, row + height - 1 if is_diagonal else row)
-                    ):
-                        lines.fetch(block[column * height :], AHEAD)
-                        operand = lines.operand(
-                            lines.load(block[column * height :]), kind.is_complex
-                        )
-                        for plane in each:
-                            if is_diagonal:
-                                lines.store(vectors[plane][row:], sums[plane])
-                            sums[plane] = lines.minus(sums[plane], operand, vectors[plane][column:])
-                for plane in each:
-                    lines.store(vectors[plane][row:], sums[plane])
+        first, last, t = job[1], job[2], Tile(job[3], job[4], job[5], job[6])
+        for plane in range(planes.number if t.left == 0 else 0):
+            _load(fronts, first, last, t, b, planes, plane)
+            _take_borders(kind, fronts, routes, first, last, t, _rows(planes, plane))
+        for front in range(first, last + 1):
+            panel, slots = _panel(fronts, triangle, front), routes.slots[fronts.links[front] :]
+            for plane in range(planes.number):
+                y = _rows(planes, plane)
+                v = sweeps.Vector(y[fronts.starts[front] :], y, slots, fronts.below[front])
+                sweeps.forward(kind, panel, t, v)
         lines.announce(done[task:])
-
-
-@inlined
-def _gather(
-    kind: Kind,
-    fronts: Fronts,
-    front: int,
-    t: Tile,
-    b: Columns,
-    planes: Planes,
-    vectors: list[HostArray],
-) -> None:
-    first, each = fronts.starts[front], sorted(planes.each)
-    for row in range(t.top, t.bottom, kind.height):
-        for vector in vectors:
-            lines.store(vector[row:], lines.zeros(vector))
-    for pivot in range(t.top, min(t.bottom, fronts.starts[front + 1] - first)):
-        source = b.rows[first + pivot]
-        lines.fetch(b.array[b.rows[min(first + pivot + ROWS_AHEAD, b.side - 1)] * b.width :])
-        for plane in each:
-            value = b.array[source * b.width + plane]
-            if b.is_scaled:
-                value = lines.product(value, b.scales[source])
-            vectors[plane][pivot] = lines.conjugate(value) if b.is_conjugated else value
-    child = fronts.child[front]
-    while child >= 0:
-        places, count = fronts.places[fronts.links[child] :], fronts.below[child]
-        passed = planes.array[fronts.vectors[child + 1] - padded(count, kind.height) :]
-        for at in range(rows_before(places, count, t.top), rows_before(places, count, t.bottom)):
-            place = places[at]
-            for plane in each:
-                vectors[plane][place] += passed[plane * planes.size + at]
-        child = fronts.sibling[child]
 
 
 @routine
 def backward(
     kind: Kind,
     fronts: Fronts,
+    routes: Routes,
     table: HostArray,
     done: HostArray,
     triangle: HostArray,
     inverses: HostArray,
     x: Columns,
     planes: Planes,
-    scratch: HostArray,
 ) -> None:
-    known, each = 0, sorted(planes.each)
-    sums = lines.halves(scratch)[lines.thread_number(x.width) * schedule.MOST_PIVOTS * len(each) :]
+    known = 0
     for task in tasks():
         known = schedule.begin(table, task, done, known)
         job = table[task * schedule.FIELDS :]
-        for front in range(job[2], job[1] - 1, -1):
-            first, start = fronts.starts[front], fronts.vectors[front]
-            pivots, size = fronts.starts[front + 1] - first, fronts.vectors[front + 1] - start
-            t = Tile(job[3], min(job[4], size), job[5], min(job[6], pivots))
-            vectors = [planes.array[plane * planes.size + start :] for plane in each]
-            if job[4] == schedule.WHOLE:
-                _inherit(kind, fronts, front, planes, vectors)
-                for pivot in range(t.left, t.right):
-                    for vector in vectors:
-                        vector[pivot] = lines.product(vector[pivot], inverses[first + pivot])
-            _sweep_up(kind, triangle[fronts.panels[front] :], pivots, t, vectors, each, sums)
-            for pivot in range(max(t.left, t.top), t.right):
-                target = x.rows[first + pivot]
-                lines.fetch(x.array[x.rows[max(first + pivot - ROWS_AHEAD, 0)] * x.width :])
-                for plane in each:
-                    value = lines.widened(vectors[plane][pivot])
-                    if x.is_scaled:
-                        value = lines.product(value, x.scales[target])
-                    x.array[target * x.width + plane] = (
-                        lines.conjugate(value) if x.is_conjugated else value
-                    )
+        first, last, t = job[1], job[2], Tile(job[3], job[4], job[5], job[6])
+        start = fronts.starts[first]
+        end = min(start + t.right, fronts.starts[last + 1])
+        for plane in range(planes.number if t.bottom == schedule.WHOLE else 0):
+            rows = _rows(planes, plane)
+            _fill_borders(kind, fronts, routes, first, last, rows)
+            for pivot in range(start + t.left, end):
+                rows[pivot] = lines.times(rows[pivot], inverses[pivot:])
+        for front in range(last, first - 1, -1):
+            panel, slots = _panel(fronts, triangle, front), routes.slots[fronts.links[front] :]
+            for plane in range(planes.number):
+                y = _rows(planes, plane)
+                v = sweeps.Vector(y[fronts.starts[front] :], y, slots, fronts.below[front])
+                sweeps.backward(kind, panel, t, v)
+        for plane in range(planes.number):
+            _store(start + max(t.left, t.top), end, x, planes, plane)
         lines.announce(done[task:])
 
 
 @inlined
-def _inherit(
-    kind: Kind, fronts: Fronts, front: int, planes: Planes, vectors: list[HostArray]
-) -> None:
-    """The solution in the rows below. Several tiles may write it at once, but all the same bits."""
-    places, count = fronts.places[fronts.links[front] :], fronts.below[front]
-    top = fronts.vectors[front + 1] - fronts.vectors[front] - padded(count, kind.height)
-    known = planes.array[fronts.vectors[max(fronts.parent[front], 0)] :]
-    for at in range(count):
-        place = places[at]
-        for plane in sorted(planes.each):
-            vectors[plane][top + at] = known[plane * planes.size + place]
+def _rows(planes: Planes, plane: int) -> HostArray:
+    return lines.in_rows(planes.array[plane * planes.size :], planes.width.columns)
 
 
 @inlined
-def _sweep_up(
-    kind: Kind,
-    panel: HostArray,
-    pivots: int,
-    t: Tile,
-    vectors: list[HostArray],
-    each: list[int],
-    sums: HostArray,
+def _panel(fronts: Fronts, triangle: HostArray, front: int) -> Panel:
+    pivots = fronts.starts[front + 1] - fronts.starts[front]
+    return Panel(triangle[fronts.panels[front] :], pivots, fronts.is_packed[front])
+
+
+@inlined
+def _load(
+    fronts: Fronts, first: int, last: int, t: Tile, b: Columns, planes: Planes, plane: int
 ) -> None:
-    """Each column's products are gathered in half a line, which is added up once."""
-    height, count = kind.height, len(each)
-    own = sums[-t.left * count :]
-    for at in range((t.right - t.left) * count):
-        sums[at] = lines.half_of_zeros(sums)
-    for row in range(t.bottom - height, t.top - 1, -height):
-        block = panel[block_start(row, pivots, height) :]
-        known = [lines.load(vector[row:]) for vector in vectors]
-        for column in range(min(t.right, row + height) - 1, row - 1, -1):
-            line = lines.load(block[column * height :])
-            numbers = lines.rows_of(line, kind.is_complex)
-            is_own = numbers == lines.in_all(column - row, numbers)
-            for plane in each:
-                later = lines.spread(known[plane], kind.is_complex, kind.is_hermitian)
-                total = lines.summed(
-                    lines.plus_products(own[column * count + plane], line, later), kind.is_complex
-                )
-                known[plane] = is_own.choose(
-                    known[plane] - lines.repeated(total, line), known[plane]
-                )
-                lines.store(vectors[plane][row:], known[plane])
-        spreads = [lines.spread(known[plane], kind.is_complex, kind.is_hermitian) for plane in each]
-        for column in range(min(t.right, row) - 1, t.left - 1, -1):
-            lines.fetch(block[column * height :], -AHEAD)
-            entries = lines.load(block[column * height :])
-            for plane in each:
-                slot = column * count + plane
-                own[slot] = lines.plus_products(own[slot], entries, spreads[plane])
-    for column in range(t.left, min(t.right, t.top)):
-        for plane in each:
-            vectors[plane][column] -= lines.summed(own[column * count + plane], kind.is_complex)
+    """The tile's pivots' rows of b. The last plane is filled up with its last column."""
+    columns, start = planes.width.columns, fronts.starts[first]
+    end, entries = (
+        min(start + t.bottom, fronts.starts[last + 1]),
+        planes.array[plane * planes.size :],
+    )
+    for pivot in range(start + t.top, end):
+        source = b.rows[pivot]
+        lines.fetch(b.array[b.rows[min(pivot + AHEAD, end - 1)] * b.width + plane * columns :])
+        for step in tuple(range(columns)):
+            value = b.array[source * b.width + min(plane * columns + step, b.width - 1)]
+            if b.is_scaled:
+                value = lines.product(value, b.scales[source])
+            entries[pivot * columns + step] = lines.conjugate(value) if b.is_conjugated else value
+
+
+@inlined
+def _store(start: int, end: int, x: Columns, planes: Planes, plane: int) -> None:
+    columns, entries = planes.width.columns, planes.array[plane * planes.size :]
+    for pivot in range(start, end):
+        target = x.rows[pivot]
+        lines.fetch(x.array[x.rows[min(pivot + AHEAD, end - 1)] * x.width + plane * columns :])
+        for step in tuple(range(columns)):
+            if plane * columns + step >= x.width:
+                break
+            value = lines.widened(entries[pivot * columns + step])
+            if x.is_scaled:
+                value = lines.product(value, x.scales[target])
+            place = target * x.width + plane * columns + step
+            x.array[place] = lines.conjugate(value) if x.is_conjugated else value
+
+
+@inlined
+def _take_borders(
+    kind: Kind, fronts: Fronts, routes: Routes, first: int, last: int, t: Tile, y: HostArray
+) -> None:
+    """The tile's own borders start at 0, and its rows get those of children in other units."""
+    top = padded(fronts.starts[first + 1] - fronts.starts[first], kind.height)
+    border = routes.borders[first] - top
+    for row in range(border + max(t.top, top), min(border + t.bottom, routes.borders[last + 1])):
+        y[row] = 0.0
+    for number in range(routes.takes[first], routes.takes[last + 1]):
+        child = routes.givers[number]
+        places, count = fronts.places[fronts.links[child] :], fronts.below[child]
+        for at in range(rows_before(places, count, t.top), rows_before(places, count, t.bottom)):
+            slot = slot_of(fronts, routes, fronts.parent[child], places[at], kind.height)
+            y[slot] += y[routes.borders[child] + at]
+
+
+@inlined
+def _fill_borders(
+    kind: Kind, fronts: Fronts, routes: Routes, first: int, last: int, y: HostArray
+) -> None:
+    """With the solution. Several tiles may write it at once, but all the same bits."""
+    for front in range(first, last + 1):
+        places, border = fronts.places[fronts.links[front] :], routes.borders[front]
+        for at in range(routes.borders[front + 1] - border):
+            y[border + at] = y[
+                slot_of(fronts, routes, fronts.parent[front], places[at], kind.height)
+            ]

@@ -1,7 +1,7 @@
 """Groups the elementwise work of a graph of primitives into kernels."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ from argand.engine.ir.layout import Layout
 from argand.engine.ir.node import SUM, Literal, Map, Node, Strided
 from argand.engine.ir.primitives.sparse import Gather, SegmentSum, is_scatter
 from argand.engine.patterns.index import Index
+from argand.engine.runtime.symbols import as_key
 from argand.engine.runtime.traversal import in_order
 from argand.engine.scalar import FUNCTIONS
 
@@ -57,13 +58,14 @@ def schedule(outputs: Sequence[Node]) -> list[Step]:
                 yield arg, 0 if _in_one_loop(arg, node) else 1
 
     levels, users, hurried = assign_levels(outputs, {x: list(waits_for(x)) for x in order})
-    groups: defaultdict[tuple[int, int], list[Node]] = defaultdict(list)
+    groups: defaultdict[tuple[int, Hashable], list[Node]] = defaultdict(list)
     for node in order:
         if node in levels:
-            groups[levels[node], _loop_size(node)].append(node)
+            groups[levels[node], as_key(_loop_size(node))].append(node)
     steps: dict[Node, Step] = {}  # by what they compute
     results = set(outputs)
-    for (_, size), group in sorted(groups.items()):
+    for _, group in sorted(groups.items(), key=lambda item: item[0][0]):
+        size = _loop_size(group[0])
         for members in _split(group, size) if size else ([node] for node in group):
             inside = set(members)
             stored = [n for n in members if n in results or not inside.issuperset(users[n])]
@@ -159,7 +161,7 @@ class _LoopBuilder:
         self.numbers: dict[Node, int] = {}
         self.inputs: dict[Node, int] = {}
         self.indices: dict[Index, int] = {}
-        self.layouts: dict[Layout, int] = {}
+        self.layouts: list[Layout] = []
 
     def build(self, members: list[Node], stored: list[Node]) -> FusedLoop:
         for node in filter(_is_element, members):
@@ -169,9 +171,7 @@ class _LoopBuilder:
         kernel = Kernel(
             tuple(self.values), stores, types, len(self.inputs), tuple(x.type for x in self.layouts)
         )
-        return FusedLoop(
-            kernel, self.size, list(self.indices), list(self.layouts), list(self.inputs)
-        )
+        return FusedLoop(kernel, self.size, list(self.indices), self.layouts, list(self.inputs))
 
     def compute(self, node: Node) -> None:
         if node in self.numbers:
@@ -182,7 +182,7 @@ class _LoopBuilder:
             )
         elif isinstance(node.op, Strided):
             via = self.via(node.op.index) if isinstance(node.op, Gather) else -1
-            layout = self.layouts.setdefault(node.op.layout(node), len(self.layouts))
+            layout = self.layout(node.op.layout(node))
             source, *positions = map(self.input, node.args)
             self.add(node, Load(node.dtype, "strided", source, via, layout, *positions))
         elif isinstance(node.op, Map):
@@ -216,6 +216,11 @@ class _LoopBuilder:
 
     def input(self, node: Node) -> int:
         return self.inputs.setdefault(node, len(self.inputs))
+
+    def layout(self, layout: Layout) -> int:
+        if layout not in self.layouts:
+            self.layouts.append(layout)
+        return self.layouts.index(layout)
 
     def via(self, index: Index) -> int:
         return self.indices.setdefault(index, len(self.indices))

@@ -1,5 +1,6 @@
 """Turns a graph of ops into a program of primitives, for inputs of given specs and patterns."""
 
+import math
 import weakref
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
@@ -11,15 +12,15 @@ from argand.engine.compiler.program import compile_nodes
 from argand.engine.errors import ArgandError, GraphError
 from argand.engine.ir.autograd import backward
 from argand.engine.ir.backend import Backend
-from argand.engine.ir.instructions import (
-    Buffer,
-)
+from argand.engine.ir.instructions import Buffer
 from argand.engine.ir.node import WATCH, Constant, Input, Node, alias, zeros
 from argand.engine.ir.subgraph import Parameter
 from argand.engine.ir.tape import Tape
 from argand.engine.patterns.pattern import Pattern
+from argand.engine.runtime.device import Device
 from argand.engine.runtime.dtypes import Array, DType, HostArray, Number, is_inexact, working
 from argand.engine.runtime.spec import UNKNOWN, Shape, Spec
+from argand.engine.runtime.symbols import recorded
 from argand.engine.runtime.traversal import in_order
 from argand.engine.tensors.bodies import watched_in
 from argand.engine.tensors.graph import OPS, Graph
@@ -60,9 +61,9 @@ class Lowered(NamedTuple):
 class Guard:
     """The content of an integer input, such as indices, on which a program's patterns rest."""
 
-    def __init__(self, number: int, value: Value) -> None:
-        self.number, self.value = number, weakref.ref(value)
-        self.array = value.device.download(value.array).copy()
+    def __init__(self, number: int, device: Device, array: Array) -> None:
+        self.number, self.array = number, device.download(array).copy()
+        self.value: Callable[[], Value | None] = lambda: None  # the last that had this content
         self.nbytes = self.array.nbytes
 
     def holds(self, inputs: Sequence[Value]) -> bool:
@@ -81,6 +82,12 @@ class Compiled(NamedTuple):
 
     def serves(self, inputs: Sequence[Value]) -> bool:
         return all(guard.holds(inputs) for guard in self.guards or ())
+
+
+@recorded
+def _uploaded(device: Device, number: Number, dtype: DType) -> Array:
+    with np.errstate(all="ignore"):
+        return device.upload(np.array([number]).astype(dtype))
 
 
 class Lowering:
@@ -108,9 +115,8 @@ class Lowering:
 
     def scalar(self, number: Number, dtype: DType) -> Node:
         """A user's number. Kernels take it as an argument, so that another needs no new code."""
-        with np.errstate(all="ignore"):
-            array = np.array([number]).astype(working(dtype))
-        return self.constant(self.device.upload(array)).reshape(())
+        array = _uploaded(self.device, number, working(dtype))
+        return Node(Constant(array), (), (), array.dtype)
 
     def evaluate(self, node: Node) -> Array:
         """Compute now what a pattern depends on. The program won't compute it again."""
@@ -127,7 +133,7 @@ class Lowering:
         return self._known[node].reshape(node.shape)
 
     def evaluate_on_host(self, node: Node) -> HostArray:
-        return self.device.download(self.evaluate(node))
+        return recorded(self.device.download)(self.evaluate(node))
 
     def is_sparse_input(self, number: int) -> bool:
         return self._inputs[number].pattern is not None
@@ -200,8 +206,9 @@ class Lowering:
         results = [(spec.of(spec.dtype), tensor.pattern) for spec, tensor in outputs]
         if any(is_inexact(specs[number].dtype) for number in self._read):
             return Compiled(tape, results, None)
-        return Compiled(tape, results, [Guard(at, self._inputs[at]) for at in self._read])
+        guards = [recorded(Guard)(at, self.device, self._arrays[at]) for at in self._read]
+        return Compiled(tape, results, guards)
 
     def _tape(self, nodes: list[Node]) -> Tape:
-        inputs = [Buffer(array.size, array.dtype) for array in self._arrays]
+        inputs = [Buffer(math.prod(x.spec.values_shape), x.spec.dtype) for x in self._inputs]
         return compile_nodes(self.backend, nodes, inputs, self.checkpoint, self._known)

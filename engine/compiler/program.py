@@ -13,6 +13,7 @@ from argand.engine.ir.primitives.dense import Reinterpret
 from argand.engine.ir.tape import Tape, unchecked
 from argand.engine.runtime.device import Device
 from argand.engine.runtime.dtypes import Array
+from argand.engine.runtime.symbols import most
 from argand.engine.runtime.traversal import in_order
 
 
@@ -66,7 +67,7 @@ def compute(
     # Refuse before planning. A loop may store nothing, but one this long would never end.
     needs = [node.nbytes for step in steps for node in step.writes]
     needs += [step.loop.size for step in steps if step.loop]
-    device.budget.require(max(needs, default=0), "the graph")
+    device.budget.require(most([0, *needs]), "the graph")
     for step in steps:
         node = step.writes[0]
         if isinstance(node.op, Result):

@@ -5,6 +5,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from argand.engine.ir.node import FILL, Alias, Constant, Literal, Map, Node
 from argand.engine.ir.primitives.sparse import Gather
 from argand.engine.runtime.dtypes import Array
+from argand.engine.runtime.symbols import as_key
 from argand.engine.runtime.traversal import in_order
 
 
@@ -25,7 +26,7 @@ def simplify(outputs: Sequence[Node], known: Mapping[Node, Array]) -> list[Node]
         else:
             args = tuple([new[arg] for arg in node.args])
             is_flat = node.op is FILL or isinstance(node.op, Map | Gather)
-            key = (node.op, args, node.dtype, node.size if is_flat else node.shape)
+            key = args, node.dtype, as_key((node.op, node.size if is_flat else node.shape))
             if key not in unique:
                 unique[key] = node.with_args(args)
             new[node] = unique[key]

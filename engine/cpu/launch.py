@@ -11,17 +11,21 @@ from argand.engine.ir.instructions import Buffer, Call
 from argand.engine.patterns.index import Index
 from argand.engine.runtime.device import HOST, HOST_CACHE
 from argand.engine.runtime.dtypes import HostArray
+from argand.engine.runtime.recording import remade
+from argand.engine.runtime.symbols import pinned, recorded
 
 TASK_BYTES = 1 << 18
 WARM_BYTES = 1 << 22  # for each thread
 
 
 def compiled(write: Callable[..., Code], *settings: Hashable) -> MachineCode:
+    settings = pinned(settings)
     # A NumPy type would compare equal to None.
     key = (write, *[(x.num,) if isinstance(x, np.dtype) else x for x in settings])
     return HOST_CACHE.get(key, lambda: MachineCode(write(*settings)))
 
 
+@remade
 class Launcher:
     """A kernel with its leading arguments bound: the number of tasks, integers and index arrays."""
 
@@ -29,7 +33,10 @@ class Launcher:
         self, function: MachineCode, tasks: int, work: int, *bound: int | HostArray
     ) -> None:
         self.function, self._tasks, self._work, self._bound = function, tasks, work, bound
-        self.threads = threads_for(tasks, work)
+
+    @property
+    def threads(self) -> int:
+        return threads_for(self._tasks, self._work)
 
     def __call__(
         self, *args: int | HostArray | Buffer, careful: Callable[[], MachineCode] | None = None
@@ -37,6 +44,7 @@ class Launcher:
         return Call(self.function, (*self._bound, *args), self._tasks, self._work, careful)
 
 
+@recorded
 def tasks_for(most: int, work: int) -> int:
     """One for each thread while the arrays fit in the caches, so that each core keeps its part."""
     threads = threads_for(most, work)
@@ -47,12 +55,17 @@ def by_rows(
     function: MachineCode, terms: HostArray, nbytes: int, scalar: int, *indices: Index | None
 ) -> Launcher:
     """Tasks of about equal work. `terms` counts those before each row, and each moves `nbytes`."""
+    boundaries, work = _cut(terms, nbytes)
+    arrays = [index.on(HOST) for index in indices if index]
+    return Launcher(function, boundaries.size - 1, work, scalar, boundaries, *arrays)
+
+
+@recorded
+def _cut(terms: HostArray, nbytes: int) -> tuple[HostArray, int]:
     rows = len(terms) - 1
     work = (int(terms[-1]) + rows) * nbytes
     tasks = tasks_for(rows, work)
-    boundaries = _boundaries(terms, tasks) if tasks > 1 else np.array([0, rows], np.int64)
-    arrays = [index.on(HOST) for index in indices if index]
-    return Launcher(function, len(boundaries) - 1, work, scalar, boundaries, *arrays)
+    return _boundaries(terms, tasks) if tasks > 1 else np.array([0, rows], np.int64), work
 
 
 def _boundaries(terms: HostArray, tasks: int) -> HostArray:

@@ -4,7 +4,6 @@ import array
 import bisect
 import functools
 import itertools
-import math
 import struct
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -17,6 +16,8 @@ from argand.engine.cpu.driver import Stop
 from argand.engine.ir.instructions import Buffer, Call, Checkpoint, HostCall, Instructions
 from argand.engine.ir.tape import Jump, Tape, unchecked
 from argand.engine.runtime.device import HOST
+from argand.engine.runtime.dtypes import HostArray
+from argand.engine.runtime.symbols import is_recording, most, recorded
 from argand.engine.runtime.threads import POOL
 
 WORK_TO_WAKE = 1 << 19  # of a whole tape; less doesn't pay for waking a thread
@@ -25,9 +26,12 @@ SERIAL_SHARE, WORK_BEYOND_CACHE = 0.25, 1 << 22
 WORK_AT_ONCE = 1 << 27  # for each thread; a longer call is cut, so that it can be stopped
 TASKS_AT_ONCE = 4  # for each thread, at least
 
+NEVER = 1 << 63
+
 _NO_ARRAY = np.zeros(1, np.uint8)
 
 
+@recorded
 def threads_for(tasks: int, work: int) -> int:
     """The most that will run a call at once."""
     return max(1, min(tasks, work // WORK_PER_THREAD, POOL.size, 1 + MOST_HELPERS))
@@ -45,18 +49,20 @@ class CpuTape(Tape):
         super().__init__(HOST, instructions, given, results, checkpoint)
         calls = [step for step in self.steps if isinstance(step, Call)]
         loops = any(isinstance(step, Jump) and step.flag is None for step in self.steps)
-        self._shared_from = math.inf if alone else _least_shared_work(calls, loops)
-        self._helpers = 0
-        self._stops: dict[int, Any] = {}  # the steps that may need Python, by their first word
+        shared_from = (
+            NEVER if alone else _least_shared_work([(x.tasks, x.work) for x in calls], loops)
+        )
+        self._stops: dict[int, Any] = {}  # host calls and careful kernels, by their step's word
         self._careful: list[object] = []  # keeps those kernels loaded
         self._addresses: dict[int, int] = {}
 
-        words = self._words = array.array("q")
-        starts = self._starts = array.array("q")  # the first word of each step
+        words: list[int] = []
+        starts: list[int] = []  # the first word of each step
+        helpers = [0]
         for step in self.steps:
             starts.append(len(words))
             if isinstance(step, Call):
-                self._write_call(step)
+                helpers.append(self._write_call(words, step, shared_from))
             elif isinstance(step, HostCall):
                 self._stops[len(words)] = step
                 words.append(driver.HOST_CALL)
@@ -67,10 +73,13 @@ class CpuTape(Tape):
         for start, step in zip(starts, self.steps, strict=False):
             if isinstance(step, Jump):
                 words[start + driver.TARGET] = starts[step.target]
+        self._words, self._starts, self._helpers = _packed(words), tuple(starts), most(helpers)
         count, self._drive = 1 + len(self._blocks), _driver()
         pack = struct.Struct(f"4q8x{count}q").pack
-        self._pack = functools.partial(pack, words.buffer_info()[0], 1 + count)
+        self._pack = functools.partial(pack, self._words.buffer_info()[0], 1 + count)
         del self._addresses
+        if is_recording():  # a replay would have to make every step again
+            self.forget_steps()
 
     def play(self, blocks: list[Any], checkpoint: Checkpoint) -> None:
         if self._helpers > CREW.size:
@@ -91,22 +100,21 @@ class CpuTape(Tape):
                 self.call_host(self._stops[at], blocks, checkpoint)
                 at += 1
             elif stop == Stop.GUARD:
-                self._careful.append(kernel := self._stops[at].careful())
+                self._careful.append(kernel := self._stops[at]())
                 self._words[at + driver.CAREFUL] = kernel.address
 
-    def _write_call(self, call: Call) -> None:
+    def _write_call(self, words: list[int], call: Call, shared_from: int) -> int:
+        """Gives the number of its helpers."""
         assert len(call.args) <= driver.MOST_ARGUMENTS
-        threads = threads_for(call.tasks, call.work) if call.work >= self._shared_from else 1
-        self._helpers = max(self._helpers, threads - 1)
+        helpers, work, *cuts = _share_out(call.tasks, call.work, shared_from)
         places = [word for arg in call.args for word in self._place(arg)]
         careful = driver.NOT_COMPILED if call.careful else driver.NO_GUARD
-        pieces = max(1, min(call.work // WORK_AT_ONCE, call.tasks // TASKS_AT_ONCE) // threads)
-        cuts = [call.tasks * piece // pieces for piece in range(pieces + 1)]
         for first, end in itertools.pairwise(cuts):
             if call.careful:
-                self._stops[len(self._words)] = call
-            head = [driver.CALL, call.kernel.address, careful, threads - 1, call.work // pieces]
-            self._words.extend([*head, first, end, call.tasks, len(call.args), *places])
+                self._stops[len(words)] = call.careful
+            head = [driver.CALL, call.kernel.address, careful, helpers, work]
+            words += [*head, first, end, call.tasks, len(call.args), *places]
+        return helpers
 
     def _place(self, arg: Any) -> tuple[int, int]:
         if isinstance(arg, Buffer):
@@ -117,16 +125,38 @@ class CpuTape(Tape):
         if not isinstance(arg, np.ndarray):
             return 0, arg
         if id(arg) not in self._addresses:
-            self._addresses[id(arg)] = arg.ctypes.data
+            self._addresses[id(arg)] = _address(arg)
         return 0, self._addresses[id(arg)]
 
 
-def _least_shared_work(calls: list[Call], loops: bool) -> float:
-    total = sum(call.work for call in calls)
+@recorded
+def _address(constant: HostArray) -> int:
+    return constant.ctypes.data
+
+
+@recorded
+def _packed(words: list[int]) -> "array.array[int]":
+    return array.array("q", words)
+
+
+@recorded
+def _share_out(tasks: int, work: int, shared_from: int) -> tuple[int, ...]:
+    """A call's helpers, the work of each piece of it, and the tasks at which it is cut."""
+    threads = threads_for(tasks, work) if work >= shared_from else 1
+    if work < 2 * WORK_AT_ONCE:
+        return threads - 1, work, 0, tasks
+    pieces = max(1, min(work // WORK_AT_ONCE, tasks // TASKS_AT_ONCE) // threads)
+    return threads - 1, work // pieces, *(tasks * piece // pieces for piece in range(pieces + 1))
+
+
+@recorded
+def _least_shared_work(calls: list[tuple[int, int]], loops: bool) -> int:
+    """Given the tasks and the work of each call."""
+    total = sum(work for _, work in calls)
     if total < WORK_TO_WAKE and not loops:
-        return math.inf
+        return NEVER
     # Between steps that one thread does, sharing short ones only moves arrays from cache to cache.
-    is_serial = SERIAL_SHARE * total < sum(call.work for call in calls if call.tasks == 1)
+    is_serial = SERIAL_SHARE * total < sum(work for tasks, work in calls if tasks == 1)
     return WORK_BEYOND_CACHE if is_serial else 0
 
 

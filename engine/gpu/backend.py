@@ -14,13 +14,14 @@ from argand.engine.gpu.segments import Terms, prepare_sums
 from argand.engine.gpu.tape import GpuTape
 from argand.engine.ir.backend import Backend, Launch
 from argand.engine.ir.folds import Blocks, Search
-from argand.engine.ir.instructions import Buffer, Checkpoint, Instructions
+from argand.engine.ir.instructions import Buffer, Checkpoint, Instructions, one_by_one
 from argand.engine.ir.kernel import Kernel
 from argand.engine.ir.layout import Layout
 from argand.engine.ir.tape import Tape, unchecked
 from argand.engine.patterns.index import Index, compose, grouping
 from argand.engine.patterns.products import Product
 from argand.engine.runtime.dtypes import DType
+from argand.engine.runtime.symbols import is_recording, recorded
 
 if TYPE_CHECKING:
     from argand.engine.solvers.lanes.schedule import Schedule
@@ -48,6 +49,8 @@ class GpuBackend(Backend):
         checkpoint: Checkpoint = unchecked,
         alone: bool = False,
     ) -> Tape:
+        if is_recording():  # each tape has graphs of its own, so a replay lays it out again
+            return recorded(GpuTape)(self.device, [*one_by_one(instructions)], given, results)
         return GpuTape(self.device, instructions, given, results, checkpoint)
 
     def copy(self, target: Buffer, source: Buffer) -> Instructions:

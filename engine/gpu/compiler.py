@@ -14,6 +14,8 @@ from argand.engine.ir.backend import Launch
 from argand.engine.ir.instructions import Call
 from argand.engine.runtime.disk_cache import on_disk
 from argand.engine.runtime.dtypes import BOOL, FLOAT64, INT64, Array, DType, is_complex
+from argand.engine.runtime.recording import shared
+from argand.engine.runtime.symbols import pinned, recorded
 from argand.engine.scalar.casts import storage
 
 THREADS = 256  # in a block
@@ -84,6 +86,7 @@ def _load(cuda: Any, cubin: bytes) -> Any:
         raise
 
 
+@shared
 class CudaKernel:
     """A program's kernel `run`, which is unloaded with this object."""
 
@@ -96,7 +99,7 @@ class CudaKernel:
 
     def bind(self, threads: int, *leading: int | Array | None, work: int = 0) -> Launch:
         """A launch on at least so many threads. The rest of its arguments are buffers or None."""
-        bound = tuple(np.int64(x) if isinstance(x, int) else x for x in leading)
+        bound = tuple(_argument(x) if isinstance(x, int) else x for x in leading)
         return lambda *buffers: Call(self, bound + buffers, threads, work)
 
     def launch(self, threads: int, args: Sequence[Any], stream: Any = None) -> None:
@@ -105,7 +108,13 @@ class CudaKernel:
         self._launch(grid, block, tuple(args), stream=stream)
 
 
+@recorded
+def _argument(number: int) -> np.int64:
+    return np.int64(number)
+
+
 def compiled(device: GpuDevice, write: Callable[..., str], *settings: Hashable) -> CudaKernel:
+    settings = pinned(settings)
     return device.cache.get((write, *settings), lambda: CudaKernel(device, write(*settings)))
 
 

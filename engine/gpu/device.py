@@ -10,6 +10,7 @@ import numpy as np
 from argand.engine.errors import LimitError
 from argand.engine.runtime.device import HOST, Device
 from argand.engine.runtime.dtypes import Array, DType, HostArray
+from argand.engine.runtime.recording import shared
 from argand.engine.runtime.threads import POOL
 
 T = TypeVar("T")
@@ -28,6 +29,7 @@ class GpuDevice(Device):
         with self.selected():
             free, _ = cupy.cuda.runtime.memGetInfo()
         super().__init__(int(free * BUDGET_SHARE))
+        shared(cupy.ndarray)
         properties = cupy.cuda.runtime.getDeviceProperties(0)
         self.name: str = properties["name"].decode()
         self.architecture: int = 10 * properties["major"] + properties["minor"]

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from argand.engine.ir.instructions import Buffer
 from argand.engine.runtime.buffers import ALIGNMENT
+from argand.engine.runtime.symbols import with_room
 
 PAGE, STAGGER = 4096, 9 * ALIGNMENT
 
@@ -25,18 +26,19 @@ def place(lifetimes: Mapping[Buffer, Lifetime]) -> tuple[dict[Buffer, int], int]
     for buffer, (first, last) in lifetimes.items():
         born[first].append(buffer)
         dead[last].append(buffer)
-    arena, offsets = _Arena(), {}
+    arena, offsets, rooms = _Arena(), {}, {buffer: _room(buffer) for buffer in lifetimes}
     for step in sorted({*born, *dead}):
-        for buffer in sorted(born[step], key=_room, reverse=True):
-            offsets[buffer] = arena.take(_room(buffer))
+        for buffer in sorted(born[step], key=rooms.__getitem__, reverse=True):
+            offsets[buffer] = arena.take(rooms[buffer])
         for buffer in dead[step]:
-            arena.give_back(offsets[buffer], _room(buffer))
+            arena.give_back(offsets[buffer], rooms[buffer])
     return offsets, arena.size
 
 
 def _room(buffer: Buffer) -> int:
     """Whole lines. Arrays that lay whole pages apart would compete for the same cache sets."""
-    nbytes = max(buffer.nbytes + -buffer.nbytes % ALIGNMENT, ALIGNMENT)
+    nbytes = with_room(buffer.nbytes)
+    nbytes = max(nbytes + -nbytes % ALIGNMENT, ALIGNMENT)
     return nbytes if nbytes % PAGE else nbytes + STAGGER
 
 

@@ -13,6 +13,7 @@ from argand.engine.ir.primitives.taking import AddAt, add_at
 from argand.engine.patterns.index import Index
 from argand.engine.runtime.device import HOST
 from argand.engine.runtime.dtypes import is_inexact, working
+from argand.engine.runtime.symbols import as_key
 from argand.engine.runtime.traversal import in_order
 
 FEW_SCATTERS = 3  # these are better fused into their loops than joined
@@ -79,11 +80,11 @@ def _add_up(shares: list[Node]) -> Node:
     for share in shares:
         root = share.args[0] if share.op is RESHAPE else share
         if isinstance(root.op, Place) and not root.op.tiled:
-            alike[Place, root.shape].append(root)
+            alike[Place, as_key(root.shape)].append(root)
         elif isinstance(root.op, SegmentSum) and 2 * root.op.index.size < root.op.index.bound:
-            alike[SegmentSum, root.op.width].append(root)
+            alike[SegmentSum, as_key(root.op.width)].append(root)
         elif isinstance(root.op, AddAt) and 2 * root.args[0].size < root.size:
-            alike[root.op].append(root)
+            alike[as_key(root.op)].append(root)
         else:
             terms.append(share)
     for group in alike.values():

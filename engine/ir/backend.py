@@ -17,6 +17,7 @@ from argand.engine.patterns.index import Index, inverse
 from argand.engine.patterns.products import Product, transposed
 from argand.engine.runtime.device import Device
 from argand.engine.runtime.dtypes import DType
+from argand.engine.runtime.recording import shared
 
 if TYPE_CHECKING:
     from argand.engine.solvers.lanes.schedule import Schedule
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 Launch: TypeAlias = Callable[..., Instructions]
 
 
+@shared
 class Backend(ABC):
     """Each method does a primitive's planning and compiling, and returns the rest as a Launch.
 

@@ -7,10 +7,12 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
 from argand.engine.runtime.dtypes import Array, DType
+from argand.engine.runtime.recording import remade
 
 Checkpoint: TypeAlias = Callable[[], None]  # raises to stop a run
 
 
+@remade
 class Buffer:
     """A flat array of a program, which is given a place later and starts with rubbish.
 
@@ -58,6 +60,7 @@ class Buffer:
         return view
 
 
+@remade
 @dataclass(eq=False, slots=True)
 class Call:
     """One of the back end's kernels. An argument is an integer, a constant array or a Buffer.
@@ -73,6 +76,7 @@ class Call:
     careful: Callable[[], Any] | None = None
 
 
+@remade
 @dataclass(eq=False, slots=True)
 class HostCall:
     """`function(checkpoint, *arrays)`, in Python. The arrays are lent only for the call.
@@ -88,6 +92,7 @@ class HostCall:
     holds: Sequence[object] = ()
 
 
+@remade
 @dataclass(eq=False, slots=True)
 class When:
     """Runs its body if `flag`, one bool, is true."""

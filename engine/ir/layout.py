@@ -31,8 +31,8 @@ class Layout(NamedTuple):
 
     @property
     def type(self) -> LayoutType:
-        steps: dict[int, Step] = {0: "none", 1: "next"}
-        rank, step = len(self.shape), steps.get(self.strides[-1], "other")
+        rank, stride = len(self.shape), self.strides[-1]
+        step: Step = "next" if stride == 1 else "other" if stride else "none"
         return LayoutType(rank, step, self.looked_up, rank > 1 and self.shape[0] == 1)
 
     @property

@@ -26,12 +26,14 @@ from argand.engine.runtime.dtypes import (
     real_of,
     working,
 )
+from argand.engine.runtime.recording import remade
 from argand.engine.runtime.spec import Shape
 from argand.engine.scalar import FUNCTIONS
 
 _SERIALS = itertools.count()
 
 
+@remade
 class Primitive:
     """An operation with its settings. Equal primitives of the same nodes are computed once."""
 

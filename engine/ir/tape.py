@@ -26,12 +26,15 @@ from argand.engine.runtime.device import Device
 from argand.engine.runtime.dtypes import Array
 from argand.engine.runtime.following import FOLLOWER, Stage
 from argand.engine.runtime.forks import computed_once
+from argand.engine.runtime.recording import remade
+from argand.engine.runtime.symbols import THREAD, refuse
 
 BYTE = np.dtype(np.uint8)
 UNCLAIMED_BYTES = 1 << 19  # a smaller run takes less time than claiming its memory would
 STEP_BYTES = 1024  # a step's own Python objects, roughly
 
 
+@remade
 @dataclass(eq=False, slots=True)
 class Jump:
     """Goes on at step `target` if `flag` is false, or if there is none."""
@@ -49,6 +52,7 @@ def unchecked() -> None:
     """The checkpoint of a run that nothing but Ctrl-C stops."""
 
 
+@remade
 class Tape(ABC):
     """Many threads may run one at once.
 
@@ -101,10 +105,21 @@ class Tape(ABC):
             elif isinstance(step, HostCall):
                 parts += step.holds
             parts += [x.base.array if isinstance(x, Buffer) else x for x in _mentioned(step)]
-        return [part for part in parts if part is not None and type(part) is not int]
+        return [*{id(x): x for x in parts if x is not None and not isinstance(x, int)}.values()]
+
+    def forget_steps(self) -> None:
+        """Keep only what Python needs in a run, for a back end that has spelled out the rest."""
+        self.parts, self._metered_loops  # noqa: B018
+        steps = [step for step in self.steps if not isinstance(step, Call)]
+        needed = {buffer.base for step in steps for buffer in _mentioned(step) if buffer}
+        self._blocks = {x: at for x, at in self._blocks.items() if x in needed}
+        self._offsets = {x: offset for x, offset in self._offsets.items() if x in needed}
+        self.steps = []
 
     def run(self, given: Sequence[Array] = (), checkpoint: Checkpoint = unchecked) -> list[Array]:
         """Takes a flat array for each given buffer, and returns a new one for each result."""
+        if THREAD.recording:
+            refuse("a tape is run")
         claim = self.peak > UNCLAIMED_BYTES and self.device.budget.reserving(self.peak, "the graph")
         blocks: list[Any] = [None, *given]
         try:

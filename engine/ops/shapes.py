@@ -35,7 +35,9 @@ from argand.engine.patterns import plans, rearranging
 from argand.engine.patterns.index import Index, intern
 from argand.engine.patterns.pattern import positions
 from argand.engine.runtime.device import Device
+from argand.engine.runtime.dtypes import HostArray
 from argand.engine.runtime.spec import UNKNOWN, Shape, Spec
+from argand.engine.runtime.symbols import length_of, recorded, span
 
 GROUP = "Shape"
 
@@ -108,24 +110,28 @@ def slice_(
     if 0 in steps:
         raise GraphError("a step can't be 0")
     cuts = dict(zip(axes_of(axes, x.ndim), map(slice, starts, ends, steps), strict=True))
-    box = tuple(range(n)[cuts.get(at, slice(None))] for at, n in enumerate(x.shape))
-    shape = tuple(n if n is UNKNOWN else len(box[at]) for at, n in enumerate(x.shape))
+    box = tuple(span(n)[cuts.get(at, slice(None))] for at, n in enumerate(x.shape))
+    shape = tuple(n if n is UNKNOWN else length_of(box[at]) for at, n in enumerate(x.shape))
     held = x.sparse_dim
 
     def lower(lowering: Lowering, x: Lowered) -> Lowered:
         if not x.pattern:
             return Lowered(arrays.window(x.values, box))
-        if box[:held] != tuple(map(range, x.pattern.shape)):
+        if box[:held] != tuple(map(span, x.pattern.shape)):
             x = pick(x.values, rearranging.sliced(lowering.device, x.pattern, box[:held]))
-        return x.of(arrays.window(x.values, (range(x.stored.nnz), *box[held:])))
+        return x.of(arrays.window(x.values, (span(x.stored.nnz), *box[held:])))
 
     return Rule(new_pattern([x], shape, x.dtype, held), lower)
 
 
 def planned_positions(lowering: Lowering, indices: Node, length: int) -> Index:
     """Evaluated now and checked. Negative ones count from the end."""
-    given = lowering.evaluate_on_host(indices).ravel()
-    given = positions(given, length, "indices", lowest=-length).astype(np.int64)
+    return _interned(lowering.evaluate_on_host(indices), length)
+
+
+@recorded
+def _interned(given: HostArray, length: int) -> Index:
+    given = positions(given.ravel(), length, "indices", lowest=-length).astype(np.int64)
     return intern(np.where(given < 0, given + length, given), length)
 
 

@@ -11,11 +11,13 @@ from argand.engine.runtime.cache import Footprint
 from argand.engine.runtime.device import HOST, Device, plan
 from argand.engine.runtime.dtypes import Array, HostArray, index_dtype_for
 from argand.engine.runtime.forks import computed_once
+from argand.engine.runtime.recording import shared
 
 ABSENT = -1
 SAMPLED = 4096  # positions that make a fingerprint
 
 
+@shared
 class Index:
     """`size` positions in range(`bound`), copied to each device that asks for them.
 

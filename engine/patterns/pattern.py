@@ -11,9 +11,12 @@ from argand.engine.errors import TensorError
 from argand.engine.patterns.index import Index, Rows, Runs, grouping, intern
 from argand.engine.runtime.device import HOST, Device, plan
 from argand.engine.runtime.dtypes import INT64, Array, HostArray
+from argand.engine.runtime.recording import shared
 from argand.engine.runtime.spec import Shape
+from argand.engine.runtime.symbols import recorded
 
 
+@shared
 class Pattern:
     """The coordinates of stored entries, in their order: one Index for each sparse axis.
 
@@ -117,6 +120,7 @@ def _row_pointers(device: Device, pattern: Pattern) -> Array:
     return (pointers - pointers[:, :1]).ravel()
 
 
+@recorded
 def from_coo(indices: Any, shape: Shape) -> Pattern:
     """The validated pattern of one array of host indices for each axis of `shape`."""
     coords = [
@@ -132,6 +136,7 @@ def from_coo(indices: Any, shape: Shape) -> Pattern:
     return pattern
 
 
+@recorded
 def from_csr(crows: Any, cols: Any, shape: Shape) -> Pattern:
     """The validated pattern of host CSR arrays, 2-D or batched."""
     columns = intern(positions(cols, shape[-1], "cols"), shape[-1])

@@ -10,6 +10,8 @@ from argand.engine.errors import BudgetError
 from argand.engine.runtime.buffers import BufferPool
 from argand.engine.runtime.cache import Cache, holdings
 from argand.engine.runtime.machine import trim_heap
+from argand.engine.runtime.recording import shared
+from argand.engine.runtime.symbols import recorded
 
 WORTH_TRIMMING = 1 << 22  # bytes
 
@@ -77,6 +79,7 @@ class _Holder:
         self.things = [given]  # kept alive, so that no other takes the id of what is charged
 
 
+@shared
 class Budget:
     """The cache and the spare buffers take a share of it, and give way to claims."""
 
@@ -101,6 +104,7 @@ class Budget:
         claim.grow(nbytes, purpose)
         return claim
 
+    @recorded
     def require(self, nbytes: int, purpose: str) -> None:
         """Check that a short-lived allocation fits. A plan holds the most that it asked for."""
         scratch = self._thread.scratch()
@@ -124,14 +128,17 @@ class Budget:
                 self._thread.scratch = _nothing
 
     @contextlib.contextmanager
-    def holding(self, given: object) -> Iterator[None]:
-        """Charge what this thread passes to `hold`, apart from what is `given`, until the end."""
+    def holding(self, given: object) -> Iterator[frozenset[int]]:
+        """Charge what this thread passes to `hold`, apart from what is `given`, until the end.
+
+        It gives the ids of what is within `given`.
+        """
         outer = self._thread.holder
         with Claim(self) as claim:
             holder = _Holder(claim, given)
             try:
                 self._thread.holder = weakref.ref(holder)
-                yield
+                yield frozenset(holder.charged)
             finally:
                 self._thread.holder = outer
                 holder.things.clear()

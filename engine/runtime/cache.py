@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from argand.engine.runtime.forks import reset_after_fork
+from argand.engine.runtime.recording import remade
 
 T = TypeVar("T")
 
@@ -17,6 +18,7 @@ TRIAL_ENTRIES = 4  # a trial lasts for so many of the largest recent entries
 MOST_TRACES = 1 << 14
 
 
+@remade
 @dataclass(frozen=True, eq=False)
 class Footprint:
     """Stands for memory that is in no array."""

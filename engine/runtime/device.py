@@ -13,6 +13,8 @@ from argand.engine.runtime.cache import Cache
 from argand.engine.runtime.dtypes import Array, DType, HostArray
 from argand.engine.runtime.interrupts import repeat_lost_interrupts
 from argand.engine.runtime.machine import container_memory, memory_setting
+from argand.engine.runtime.recording import shared
+from argand.engine.runtime.symbols import recorded
 from argand.engine.runtime.threads import POOL
 
 P = ParamSpec("P")
@@ -22,6 +24,7 @@ SLAB_BYTES = 1 << 20
 MANY_ENTRIES = 1 << 14
 
 
+@shared
 class Device:
     """As on the host. A GPU overrides `xp` and how arrays are made and moved."""
 
@@ -116,4 +119,4 @@ def plan(make: Callable[Concatenate[Device, P], T]) -> Callable[Concatenate[Devi
         device.budget.hold(made, "a sparse pattern of the graph")
         return made
 
-    return cached
+    return recorded(cached)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from argand.engine.tensors.ancestry import Ancestry
 from argand.engine.tensors.bodies import watched_in
-from argand.engine.tensors.graph import Graph, Tensor, apply
+from argand.engine.tensors.graph import OPS, Graph, Tensor, apply
 
 
 class Expansion:
@@ -18,6 +18,8 @@ class Expansion:
     def __call__(self, operands: Sequence[Tensor]) -> list[Tensor]:
         """The results, as lazy tensors of `operands` and of the very tensors that were captured.
 
+        The operands may have other lengths than were traced, if those give the same graph.
+
         A `grad` inside must not see that two operands are one, or come from a captured `wrt`.
         So each such tensor is replaced by a copy.
         """
@@ -27,9 +29,10 @@ class Expansion:
         sources = Ancestry(*operands)
         for at, tensor in enumerate(old):
             numbers = graph.steps[at - graph.inputs][1] if tensor.call else ()
-            if not new.keys().isdisjoint(numbers):
+            if tensor.call and not new.keys().isdisjoint(numbers):
                 args = tuple([new.get(number, old[number]) for number in numbers])
-                new[at] = Tensor(tensor.spec, None, tensor.call, args)
+                spec, _ = OPS[tensor.call.op].rule(tensor.call, tuple([x.spec for x in args]))
+                new[at] = Tensor(spec, None, tensor.call, args)
             elif at in wanted and at not in new and tensor in sources:
                 new[at] = apply("copy", tensor)
         return [new.get(at, old[at]) for at in graph.outputs]

@@ -16,6 +16,7 @@ from argand.engine.ir.node import FILL, Node, Primitive, Strided, make, summed_a
 from argand.engine.runtime.buffers import POOLED_BYTES
 from argand.engine.runtime.dtypes import complex_of, real_of
 from argand.engine.runtime.spec import Shape
+from argand.engine.runtime.symbols import length_of, span
 
 Box: TypeAlias = tuple[range, ...]  # the positions along each axis
 
@@ -178,10 +179,10 @@ def transpose(x: Node, perm: Sequence[int]) -> Node:
 
 
 def window(x: Node, box: Box) -> Node:
-    shape = tuple(map(len, box))
+    shape = tuple(map(length_of, box))
     if x.op is FILL:
         return x.args[0].fill(shape)
-    if box == tuple(map(range, x.shape)):
+    if box == tuple(map(span, x.shape)):
         return x
     kind = Stretch if _boxed(x.shape, box).is_stretch else Window
     return make(kind(x.shape, box), (x,), shape)
@@ -189,7 +190,7 @@ def window(x: Node, box: Box) -> Node:
 
 def along(shape: Shape, axis: int, positions: range) -> Box:
     """The box that takes all of every other axis."""
-    return tuple(positions if at == axis else range(n) for at, n in enumerate(shape))
+    return tuple(positions if at == axis else span(n) for at, n in enumerate(shape))
 
 
 def place(pieces: Sequence[Node], boxes: Sequence[Box], shape: Shape, tiled: bool = False) -> Node:
@@ -205,7 +206,7 @@ def concat(pieces: Sequence[Node], axis: int) -> Node:
     boxes, end = [], 0
     for piece in pieces:
         start, end = end, end + piece.shape[axis]
-        boxes.append(along(piece.shape, axis, range(start, end)))
+        boxes.append(along(piece.shape, axis, span(start, end)))
     shape = pieces[0].shape
     return place(pieces, boxes, (*shape[:axis], end, *shape[axis + 1 :]), tiled=True)
 
@@ -213,4 +214,4 @@ def concat(pieces: Sequence[Node], axis: int) -> Node:
 def _boxed(shape: Shape, box: Box) -> Layout:
     axes = list(zip(box, strides_of(shape), strict=True))
     offset = sum(at.start * stride for at, stride in axes)
-    return merged(tuple(map(len, box)), [at.step * stride for at, stride in axes], offset)
+    return merged(tuple(map(length_of, box)), [at.step * stride for at, stride in axes], offset)

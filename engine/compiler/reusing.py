@@ -1,0 +1,103 @@
+"""Compiles a graph, or replays how it was compiled for other lengths and patterns."""
+
+import functools
+from collections.abc import Hashable, Iterator, Sequence
+from typing import Any
+
+from argand.engine.compiler.lowering import Compiled, Lowering
+from argand.engine.ir.backend import Backend
+from argand.engine.ir.instructions import Checkpoint
+from argand.engine.patterns.pattern import Pattern
+from argand.engine.runtime.cache import holdings
+from argand.engine.runtime.dtypes import Array
+from argand.engine.runtime.spec import MAX_RANK
+from argand.engine.runtime.templates import Templates, with_lengths, without_lengths
+from argand.engine.tensors.graph import Call, Graph
+from argand.engine.tensors.value import Value
+
+BUDGET_SHARE = 8  # a replayed tape has room to spare, which a run so near the budget can't afford
+
+
+class _Family:
+    """Graphs and inputs that differ only in their lengths and patterns. The cache can't look in."""
+
+    __slots__ = ("_hash", "_identity", "lengths")
+
+    def __init__(self, graph: Graph, inputs: Sequence[Value]) -> None:
+        kinds, self.lengths = without_lengths([value.spec for value in inputs])
+        steps: list[Hashable] = list(graph.steps)
+        for at, (call, args) in enumerate(graph.steps):
+            if call.attrs and (found := _lengths_in(call)):
+                steps[at] = _with_lengths(call, iter([...] * len(found))), args
+                self.lengths += found
+        self._identity = (kinds, graph.outputs, *steps)
+        self._hash = hash(self._identity)
+
+    @property
+    def fingerprint(self) -> int:
+        return self._hash
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Family) and self._identity == other._identity
+
+
+def compile_graph(
+    backend: Backend,
+    graph: Graph,
+    inputs: Sequence[Value],
+    arrays: Sequence[Array],
+    checkpoint: Checkpoint,
+) -> Compiled:
+    """The cache can't free plans that are in use, so lowering and each run pay for theirs."""
+    device, family = backend.device, _Family(graph, inputs)
+    patterns = [value.pattern for value in inputs]
+    templates = device.cache.get(family, Templates)
+    with device.selected(), device.budget.holding(patterns) as given:
+        compiled: Compiled | None = templates.replay(family.lengths, patterns, arrays)
+        if not compiled:
+            work = functools.partial(_compile_symbols, backend, graph, inputs, checkpoint)
+            if compiled := templates.record(work, family.lengths, patterns, arrays):
+                device.cache.store(family, templates)
+        if not compiled or BUDGET_SHARE * compiled.tape.peak > device.budget.limit:
+            compiled = Lowering(backend, inputs, arrays, checkpoint).compile(graph)
+    compiled.tape.peak += sum(n for at, n in holdings(compiled).items() if at not in given)
+    return compiled
+
+
+def _compile_symbols(
+    backend: Backend,
+    graph: Graph,
+    like: Sequence[Value],
+    checkpoint: Checkpoint,
+    lengths: Sequence[int],
+    patterns: Sequence[Pattern | None],
+    arrays: Sequence[Array],
+) -> Compiled:
+    left = iter(lengths)
+    specs = with_lengths([value.spec for value in like], left)
+    inputs = [Value(*parts, backend.device) for parts in zip(specs, arrays, patterns, strict=True)]
+    steps = [(_with_lengths(x, left) if _lengths_in(x) else x, args) for x, args in graph.steps]
+    return Lowering(backend, inputs, arrays, checkpoint).compile(graph._replace(steps=tuple(steps)))
+
+
+def _is_length(item: Any) -> bool:
+    """A smaller number is more likely an axis."""
+    return type(item) is int and item > MAX_RANK
+
+
+def _lengths_in(call: Call) -> list[int]:
+    """Among the attrs of an op that has only integers there."""
+    items = [x for _, attr in call.attrs for x in (attr if type(attr) is tuple else (attr,))]
+    return list(filter(_is_length, items)) if {int}.issuperset(map(type, items)) else []
+
+
+def _with_lengths(call: Call, lengths: Iterator[Any]) -> Call:
+    def changed(attr: Any) -> Any:
+        if type(attr) is tuple:
+            return tuple(map(changed, attr))
+        return next(lengths) if _is_length(attr) else attr
+
+    return Call(call.op, tuple((name, changed(attr)) for name, attr in call.attrs))

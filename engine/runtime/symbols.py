@@ -1,0 +1,217 @@
+"""Stand-ins that note all that code does with a length, a pattern or a plan.
+
+Code that is given symbols runs as it would on their values, and leaves a straight row of Python
+statements. Whatever it learns about a value, by a comparison say, becomes a guard among them. So
+for other values that pass the guards, the statements give just what the code would have.
+
+What can't be noted raises, and spoils the recording. A symbol of a number or an array has no hash,
+so that it never gets into a cache.
+"""
+
+import dataclasses
+import functools
+import operator
+import threading
+from collections.abc import Callable, Hashable
+from typing import TYPE_CHECKING, Any, NoReturn, ParamSpec, TypeVar
+
+if TYPE_CHECKING:
+    from argand.engine.runtime.recording import Recording
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class _Thread(threading.local):
+    recording: "Recording | None" = None
+
+
+THREAD = _Thread()
+
+
+class Unrecordable(Exception):
+    """The work has to be done again, without symbols."""
+
+
+def _operator(spelling: str, function: Callable[..., Any], neutral: int | None = None) -> Any:
+    def method(left: Any, right: Any) -> Any:
+        if type(right) is int and right == neutral and isinstance(left, int):
+            return left
+        recording = recording_of(left if type(left) is Symbol else right)
+        return recording.operate(spelling, function, left, right)
+
+    return method
+
+
+def _reflected(method: Callable[[Any, Any], Any], commutes: bool = False) -> Any:
+    return lambda self, other: (
+        method(self, other) if commutes and type(other) is int else method(other, self)
+    )
+
+
+class Symbol:
+    """It passes for its value's type. Only `type` and `is` tell them apart."""
+
+    __slots__ = ("_name", "_recording", "_value")
+    __array_ufunc__ = None
+
+    def __init__(self, recording: "Recording", name: str, value: Any) -> None:
+        self._recording, self._name, self._value = recording, name, value
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return type(self._value)
+
+    __add__, __sub__ = _operator("{} + {}", operator.add, 0), _operator("{} - {}", operator.sub, 0)
+    __mul__ = _operator("{} * {}", operator.mul, 1)
+    __truediv__ = _operator("{} / {}", operator.truediv)
+    __floordiv__ = _operator("{} // {}", operator.floordiv, 1)
+    __mod__ = _operator("{} % {}", operator.mod)
+    __lshift__ = _operator("{} << {}", operator.lshift)
+    __radd__, __rmul__ = _reflected(__add__, True), _reflected(__mul__, True)
+    __rsub__, __rtruediv__, __rfloordiv__, __rmod__, __rlshift__ = map(
+        _reflected, (__sub__, __truediv__, __floordiv__, __mod__, __lshift__)
+    )
+    __lt__, __le__ = _operator("{} < {}", operator.lt), _operator("{} <= {}", operator.le)
+    __gt__, __ge__ = _operator("{} > {}", operator.gt), _operator("{} >= {}", operator.ge)
+    __eq__, __ne__ = _operator("{} == {}", operator.eq), _operator("{} != {}", operator.ne)
+
+    def __neg__(self) -> Any:
+        return 0 - self
+
+    def __abs__(self) -> Any:
+        return recording_of(self).operate("abs({})", abs, self)
+
+    def __bool__(self) -> bool:
+        return not recording_of(self).operate("not {}", operator.not_, self)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        if name in ("ctypes", "data"):
+            refuse("an array's memory is read")
+        return recording_of(self).operate(f"{{}}.{name}", operator.attrgetter(name), self)
+
+    def __getitem__(self, key: Any) -> Any:
+        return recording_of(self).call(operator.getitem, (self, key), {})
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return recording_of(self).call(self, args, kwargs, is_pure=False)
+
+    def __hash__(self) -> int:
+        if not is_only_itself(self._value):
+            raise TypeError("a symbol has no hash")
+        return id(self)
+
+    # Python wants true numbers and text from these.
+
+    def __index__(self) -> int:
+        return operator.index(_pin(self))
+
+    def __int__(self) -> int:
+        return int(_pin(self))
+
+    def __float__(self) -> float:
+        return float(_pin(self))
+
+    def __len__(self) -> int:
+        length: int = pinned(recording_of(self).operate("len({})", len, self))
+        return length
+
+    def __format__(self, style: str) -> str:
+        return format(_pin(self), style)
+
+    def __repr__(self) -> str:
+        return repr(_pin(self))
+
+    def __array__(self, *args: Any, **kwargs: Any) -> NoReturn:
+        refuse("NumPy is given a symbol")
+
+    def __iter__(self) -> NoReturn:
+        refuse("an array is walked")
+
+
+def recording_of(symbol: Symbol) -> "Recording":
+    """Nobody else may use a symbol: no other thread, and nothing that runs later."""
+    if symbol._recording is not THREAD.recording:
+        symbol._recording.is_spoiled = True
+        raise Unrecordable("a symbol is used outside its recording")
+    return symbol._recording
+
+
+def _pin(symbol: Symbol) -> Any:
+    return recording_of(symbol).pin(symbol)
+
+
+def is_only_itself(value: object) -> bool:
+    return type(value).__hash__ is object.__hash__
+
+
+def is_recording() -> bool:
+    return THREAD.recording is not None
+
+
+def refuse(reason: str) -> NoReturn:
+    if THREAD.recording:
+        THREAD.recording.is_spoiled = True
+    raise Unrecordable(reason)
+
+
+def recorded(function: Callable[P, T]) -> Callable[P, T]:
+    """For a function whose result depends on its arguments alone, and is never changed.
+
+    It is given values for symbols, and a recording notes the call instead of what it does.
+    """
+
+    @functools.wraps(function, updated=())
+    def call(*args: P.args, **kwargs: P.kwargs) -> T:
+        if (recording := THREAD.recording) is None:
+            return function(*args, **kwargs)
+        result: T = recording.call(function, args, kwargs)
+        return result
+
+    return call
+
+
+# A recording of `min` or `max` would serve only where the same argument wins.
+least: Callable[..., int] = recorded(min)
+most: Callable[..., int] = recorded(max)
+# And one of `range` or `len` only for the very same numbers.
+span: Callable[..., range] = recorded(range)
+length_of = recorded(len)
+
+
+def pinned(thing: T) -> T:
+    """A number, or tuples of them, without symbols. The recording then serves for no others."""
+    return thing if THREAD.recording is None else _mapped(thing, THREAD.recording.pin)
+
+
+def as_key(thing: Hashable) -> Hashable:
+    """For a dict that lasts no longer than the recording, and whose keys all come from here.
+
+    The recording serves for as long as the same numbers in the keys are equal.
+    """
+    return thing if THREAD.recording is None else _mapped(thing, THREAD.recording.compare)
+
+
+def with_room(size: int) -> int:
+    """A number that is no less, and no symbol. The recording serves for sizes near it."""
+    if type(size) is not Symbol:  # type: ignore[comparison-overlap]
+        return size
+    room: int = size._value * 3 // 2 + 1024
+    if not room // 6 - 1024 <= size <= room:  # these are the guards
+        refuse("a size is negative")
+    return room
+
+
+def _mapped(thing: Any, change: Callable[[Any], Any]) -> Any:
+    kind = type(thing)
+    if kind in (int, range) or (kind is Symbol and not is_only_itself(thing._value)):
+        return change(thing)
+    if issubclass(kind, tuple):
+        return tuple.__new__(kind, [_mapped(item, change) for item in thing])
+    if kind is not Symbol and dataclasses.is_dataclass(kind) and not is_only_itself(thing):
+        twin = object.__new__(kind)
+        vars(twin).update({name: _mapped(item, change) for name, item in vars(thing).items()})
+        return twin
+    return thing

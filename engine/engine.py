@@ -7,12 +7,12 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import argand.engine.ops  # noqa: F401  (fills the op table)
-from argand.engine.compiler.lowering import Compiled, Lowering
+from argand.engine.compiler.lowering import Compiled
+from argand.engine.compiler.reusing import compile_graph
 from argand.engine.errors import LimitError
-from argand.engine.ir.instructions import Call, Checkpoint
-from argand.engine.ir.tape import Tape, unchecked
+from argand.engine.ir.instructions import Checkpoint
+from argand.engine.ir.tape import unchecked
 from argand.engine.opening import open_backend
-from argand.engine.runtime.cache import holdings
 from argand.engine.runtime.device import Device
 from argand.engine.runtime.dtypes import Array
 from argand.engine.solvers import aside
@@ -20,7 +20,6 @@ from argand.engine.tensors.graph import Graph
 from argand.engine.tensors.interop import result_maker
 from argand.engine.tensors.value import Value
 
-SHORT_WORK = 1 << 24
 _SPEC, _PATTERN = operator.attrgetter("spec"), operator.attrgetter("pattern")
 
 
@@ -76,7 +75,7 @@ class _Program:
     def __init__(self, key: _Key, device: Device, compiled: Compiled) -> None:
         self.key, self.compiled, self._device = key, compiled, device
         self.parts = [compiled]
-        self.is_quick = _is_short(compiled.tape) and not compiled.guards
+        self.is_quick = compiled.tape.is_short and not compiled.guards
         self.makers: list[Callable[[Array], Any]] = []
 
     def values(self, arrays: list[Array]) -> list[Value]:
@@ -88,10 +87,6 @@ class _Program:
     def find_makers(self, arrays: list[Array]) -> list[Callable[[Array], Any]]:
         self.makers = [result_maker(value) for value in self.values(arrays)]
         return self.makers
-
-
-def _is_short(tape: Tape) -> bool:
-    return all(isinstance(step, Call) and step.work < SHORT_WORK for step in tape.steps)
 
 
 class BoundGraph:
@@ -139,13 +134,5 @@ class BoundGraph:
     def _compile(
         self, inputs: Sequence[Value], arrays: Sequence[Array], checkpoint: Checkpoint
     ) -> Compiled:
-        """The cache can't free plans that are in use, so lowering and each run pay for theirs."""
-        patterns = [value.pattern for value in inputs]
-        device = self._engine.device
-        with device.selected(), device.budget.holding(patterns), aside.watching(checkpoint):
-            compiled = Lowering(self._engine.backend, inputs, arrays, checkpoint).compile(
-                self._graph
-            )
-        given = holdings(patterns)
-        compiled.tape.peak += sum(n for at, n in holdings(compiled).items() if at not in given)
-        return compiled
+        with aside.watching(checkpoint):
+            return compile_graph(self._engine.backend, self._graph, inputs, arrays, checkpoint)

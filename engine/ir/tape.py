@@ -27,10 +27,11 @@ from argand.engine.runtime.dtypes import Array
 from argand.engine.runtime.following import FOLLOWER, Stage
 from argand.engine.runtime.forks import computed_once
 from argand.engine.runtime.recording import remade
-from argand.engine.runtime.symbols import THREAD, refuse
+from argand.engine.runtime.symbols import THREAD, most, refuse
 
 BYTE = np.dtype(np.uint8)
 UNCLAIMED_BYTES = 1 << 19  # a smaller run takes less time than claiming its memory would
+SHORT_WORK = 1 << 24
 STEP_BYTES = 1024  # a step's own Python objects, roughly
 
 
@@ -107,9 +108,15 @@ class Tape(ABC):
             parts += [x.base.array if isinstance(x, Buffer) else x for x in _mentioned(step)]
         return [*{id(x): x for x in parts if x is not None and not isinstance(x, int)}.values()]
 
+    @computed_once
+    def is_short(self) -> bool:
+        """Whether it is sure to end before anyone would look for its progress."""
+        works = [step.work for step in self.steps if isinstance(step, Call)]
+        return len(works) == len(self.steps) and most([0, *works]) < SHORT_WORK
+
     def forget_steps(self) -> None:
         """Keep only what Python needs in a run, for a back end that has spelled out the rest."""
-        self.parts, self._metered_loops  # noqa: B018
+        self.parts, self.is_short, self._metered_loops  # noqa: B018
         steps = [step for step in self.steps if not isinstance(step, Call)]
         needed = {buffer.base for step in steps for buffer in _mentioned(step) if buffer}
         self._blocks = {x: at for x, at in self._blocks.items() if x in needed}

@@ -22,6 +22,7 @@ from argand.engine.errors import ArgandError, GraphError, suggestion
 from argand.engine.ops.attrs import Attr
 from argand.engine.runtime.dtypes import INT64
 from argand.engine.runtime.spec import Spec, check
+from argand.engine.runtime.symbols import THREAD
 from argand.engine.tensors.graph import OPS, Call, Tensor, as_tensor
 from argand.engine.tensors.methods import Methods
 from argand.engine.tensors.value import widen_indices
@@ -94,7 +95,11 @@ class Op:
                 typed += type(arg), arg
             else:
                 return self._apply(args, kwargs, None)
-        if seen := self._seen.get(key := tuple(typed)):
+        try:
+            seen = self._seen.get(key := tuple(typed))
+        except TypeError:  # a length is a symbol
+            return self._apply(args, kwargs, None)
+        if seen:
             spec, call, count = seen
             return Tensor(spec, None, call, args[:count])
         return self._apply(args, kwargs, key)
@@ -149,7 +154,8 @@ class Op:
         return self(**dict(zip(names, args, strict=False)), **attrs)
 
     def rule(self, call: Call, specs: tuple[Spec, ...]) -> Rule:
-        return (self._remembered if len(specs) <= REMEMBERED_ARGS else self._rule)(call, specs)
+        is_remembered = len(specs) <= REMEMBERED_ARGS and not THREAD.recording
+        return (self._remembered if is_remembered else self._rule)(call, specs)
 
     def _rule(self, call: Call, specs: tuple[Spec, ...]) -> Rule:
         spec, lower = self._define(**self._arguments(call, specs))

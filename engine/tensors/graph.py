@@ -11,6 +11,7 @@ import scipy.sparse
 
 from argand.engine.runtime.dtypes import DType
 from argand.engine.runtime.spec import MAX_RANK, UNKNOWN, Format, Spec
+from argand.engine.runtime.symbols import pinned
 from argand.engine.runtime.traversal import in_order
 from argand.engine.tensors.interop import to_value
 from argand.engine.tensors.methods import Methods
@@ -70,7 +71,7 @@ class Tensor(Methods):
     @property
     def shape(self) -> tuple[int | None, ...]:
         """The length of each axis; None where it depends on data."""
-        return tuple(None if length is UNKNOWN else length for length in self.spec.shape)
+        return tuple(None if length is UNKNOWN else length for length in pinned(self.spec.shape))
 
     @property
     def dtype(self) -> DType:
@@ -87,12 +88,12 @@ class Tensor(Methods):
     @property
     def size(self) -> int | None:
         """The number of elements, absent ones included; None if it depends on data."""
-        return None if None in self.shape else math.prod(self.spec.shape)
+        return None if None in self.shape else math.prod(pinned(self.spec.shape))
 
     @property
     def nnz(self) -> int | None:
         """The number of stored entries; None if dense, or if it depends on data."""
-        return self.spec.nnz if self.spec.sparse and self.spec.nnz is not UNKNOWN else None
+        return pinned(self.spec.nnz) if self.spec.sparse and self.spec.nnz is not UNKNOWN else None
 
     @property
     def T(self) -> "Tensor":

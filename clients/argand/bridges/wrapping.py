@@ -72,7 +72,9 @@ def bind(
             )
     assembled = tuple([x.spec if len(x.slots) > 1 else None for x in operands])
     key = (Differentiable, assembled, follows_captures)
-    if key not in trace.derived:
+    # Traces that differ only in lengths share their derivatives, unless those hold the lengths.
+    derived = (trace if follows_captures or any(assembled) else trace.origin or trace).derived
+    if key not in derived:
         expand = _following(function, trace) if follows_captures else trace.expand
 
         def flat(*slots: Tensor) -> Sequence[Tensor]:
@@ -81,10 +83,10 @@ def bind(
                 [_assemble(x.format, x.shape, parts) if x else next(parts) for x in assembled]
             )
 
-        trace.derived[key] = Differentiable(function.client.function(flat))
+        derived[key] = Differentiable(function.client.function(flat))
     slots = tuple([slot for operand in operands for slot in operand.slots])
     arrays = [array for operand in operands for array in operand.arrays]
-    return Bound(trace.derived[key], slots, arrays, trace.results, trace.structure)
+    return Bound(derived[key], slots, arrays, trace.results, trace.structure)
 
 
 def _fixed(function: Function, data: Any) -> Operand:

@@ -11,6 +11,8 @@ from argand.calls.residents import resolve
 from argand.calls.signatures import Signature
 from argand.calls.transport import Held
 from argand.engine.errors import GraphError, UnknownHandleError
+from argand.engine.runtime.recording import shared
+from argand.engine.runtime.spec import Spec
 from argand.engine.tensors.graph import Tensor, as_tensor, flatten
 from argand.engine.tensors.nesting import Structure, flat_tuple, map_leaves, unnest
 from argand.engine.tensors.value import Value
@@ -23,6 +25,7 @@ Operand: TypeAlias = Value | Tensor  # a tensor here is an input: a constant, or
 _ONLY_TENSORS = frozenset([Tensor])
 
 
+@shared
 class Trace:
     def __init__(
         self,
@@ -35,10 +38,9 @@ class Trace:
         self.client, self.signature, self.captures = client, signature, captures
         outputs, self.structure = unnest_tensors(map_leaves(_number_as_tensor, returned))
         self._rebuild = self.structure.rebuilder()
-        self.results = [tensor.spec for tensor in outputs]
         self.graph, self.tensors = flatten(outputs)
-        self._run = client.transport.bind(self.graph)
-        self.derived: dict[Hashable, Any] = {}  # what others have made of it, and lives as long
+        self.origin: Trace | None = None  # what it was resized from, whose `tensors` it has
+        self._bind([tensor.spec for tensor in self.tensors])
 
         # Each input of the graph is one of these four, which have its number first.
         self._numbers: list[Value | None] = [None] * self.graph.inputs
@@ -58,6 +60,18 @@ class Trace:
                 tensor.source = constant.value  # equal, so one of the two can go
                 self._constants.append((at, constant))
         self.expand = Expansion(self.graph, self.tensors, self._arguments)
+
+    def _bind(self, specs: list[Spec]) -> None:
+        self.specs, self.results = specs, [specs[at] for at in self.graph.outputs]
+        self._run = self.client.transport.bind(self.graph)
+        self.derived: dict[Hashable, Any] = {}  # what others have made of it, and lives as long
+
+    def resized(self, signature: Signature, specs: list[Spec]) -> "Trace":
+        """The same graph, on arguments of other lengths."""
+        twin = object.__new__(Trace)
+        vars(twin).update(vars(self), signature=signature, origin=self)
+        twin._bind(specs)
+        return twin
 
     def run(self, operands: Sequence[Operand]) -> Any:
         return self._rebuild(self._send(self._run, operands))

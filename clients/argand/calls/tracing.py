@@ -11,10 +11,12 @@ import numpy as np
 from argand.calls.captures import Captures
 from argand.calls.pickling import portable
 from argand.calls.residents import StandInError
+from argand.calls.resizing import Resizer
 from argand.calls.signatures import Signature, Static, arrange, read_arguments
 from argand.calls.traces import Operand, Trace
 from argand.engine.runtime.forks import reset_after_fork
 from argand.engine.runtime.spec import Spec
+from argand.engine.runtime.symbols import is_recording, refuse
 from argand.engine.tensors.graph import Tensor, as_tensor
 from argand.engine.tensors.interop import to_value
 from argand.engine.tensors.value import weak_scalar
@@ -43,7 +45,7 @@ class Function:
                 for arg in args:
                     if type(arg) is np.ndarray:
                         arg = to_value(arg, False)
-                    elif type(arg) is not Tensor or arg.call:
+                    elif type(arg) is not Tensor or arg.source is None:
                         break
                     signature.append(arg.spec)
                     operands.append(arg)
@@ -76,6 +78,9 @@ class Function:
         behave as the int does, the function is traced again with the int itself.
         """
         signature, operands = read_arguments(args, kwargs, take, False)
+        if is_recording():  # its lengths are symbols, which can't be looked up
+            trace = self._trace_anew(_INTEGER in signature, signature)
+            return trace or refuse("the function needs its integers"), operands
         trace = self._traces.get(signature)
         if trace is not None and trace.captures.unchanged():
             return trace, operands
@@ -103,6 +108,12 @@ class Function:
         trace = self._traces.get(key)
         if trace is not None and trace.captures.unchanged():
             return trace
+        tracer = functools.partial(self._trace_anew, tries_integers)
+        if trace := self._resizer.trace(signature, key is signature, tracer):
+            self._remember(key, trace)
+        return trace
+
+    def _trace_anew(self, tries_integers: bool, signature: Signature) -> Trace | None:
         statics = [entry.value for entry in signature if isinstance(entry, Static)]
         captures = Captures(self.fn, *statics)
         if tries_integers and captures.tests_types:
@@ -123,13 +134,13 @@ class Function:
             raise
         if tries_integers and (was_key or any(map(_is_integer_arithmetic, trace.tensors))):
             return None
-        self._remember(key, trace)
         return trace
 
     def _remember(self, key: Hashable, trace: Trace) -> None:
         traces = self._traces
         if traces and not next(reversed(traces.values())).captures.unchanged():
             traces.clear()  # the others are likely out of date too, and hold the old state
+            self._resizer = Resizer()
         traces.pop(key, None)
         if _has_objects(trace):
             others = [known for known, other in traces.items() if _has_objects(other)]
@@ -146,6 +157,7 @@ class Function:
         self.client, self.fn = state
         functools.update_wrapper(self, self.fn, updated=())
         self._traces: dict[Hashable, Trace] = {}
+        self._resizer = Resizer()
         self._needs_integers: set[Signature] = set()
         self._lock = threading.RLock()
         reset_after_fork(self)

@@ -79,7 +79,7 @@ def stack_length(function: Function, items: Sequence[Any], summed: bool) -> int:
     if not summed and any(x.sparse or UNKNOWN in x.shape for x in trace.results):
         return 1
     steps = sum(LOOP_STEPS if bodies_of(call) else 1 for call, _ in trace.graph.steps)
-    nbytes = max([1, *(_nbytes(tensor.spec) for tensor in trace.tensors)]) * max(steps, 1)
+    nbytes = max([1, *map(_nbytes, trace.specs)]) * max(steps, 1)
     length = min(MOST_BYTES // nbytes, max(len(items) // REQUESTS, SHORTEST), LONGEST)
     return 1 << (length.bit_length() - 1) if length >= SHORTEST else 1
 

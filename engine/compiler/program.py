@@ -9,7 +9,7 @@ from argand.engine.compiler.simplifying import simplify
 from argand.engine.ir.backend import Backend
 from argand.engine.ir.instructions import Buffer, Checkpoint, Instructions
 from argand.engine.ir.node import Bundle, Constant, Input, Literal, Node, Result
-from argand.engine.ir.primitives.dense import Reinterpret
+from argand.engine.ir.primitives.dense import Place, Reinterpret
 from argand.engine.ir.tape import Tape, unchecked
 from argand.engine.runtime.device import Device
 from argand.engine.runtime.dtypes import Array
@@ -54,6 +54,12 @@ def compute(
         if output.offset % node.dtype.itemsize == 0:
             homes.setdefault(node, output.view(node.dtype))
 
+    for node in reversed(order):  # or into its place among other pieces
+        if isinstance(node.op, Place):
+            for piece, start in node.op.in_place(node):
+                whole = homes.setdefault(node, Buffer(node.size, node.dtype))
+                homes.setdefault(piece, whole.part(start, piece.size))
+
     def read(node: Node) -> Buffer:
         if node not in buffers:
             buffers[node] = Buffer.holding(_constant(device, node))
@@ -84,7 +90,7 @@ def compute(
         else:
             yield node.op.launches(backend, node, [write(node)], args)
     for node, output in zip(nodes, outputs, strict=True):
-        if node.size and ((found := read(node)).base, found.offset) != (output.base, output.offset):
+        if node.size and not (found := read(node)).is_at(output):
             yield backend.copy(output, found)
 
 

@@ -44,6 +44,9 @@ class Buffer:
     def nbytes(self) -> int:
         return self.size * self.dtype.itemsize
 
+    def is_at(self, other: Buffer) -> bool:
+        return self.base is other.base and self.offset == other.offset
+
     def view(self, dtype: DType) -> Buffer:
         """The same bytes as another type."""
         return self._view(0, self.nbytes // dtype.itemsize, dtype)

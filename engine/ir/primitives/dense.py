@@ -107,6 +107,12 @@ class Place(Primitive):
     def gradient(self, node: Node, cotangent: Node, arg: int) -> Node:
         return window(cotangent, self.boxes[arg])
 
+    def in_place(self, node: Node) -> Iterator[tuple[Node, int]]:
+        """The pieces that a fused loop can write straight into the result, and where."""
+        for box, piece in zip(self.boxes, node.args, strict=True) if self.tiled else ():
+            if piece.op.fuses(piece) and (layout := _boxed(node.shape, box)).is_stretch:
+                yield piece, layout.offset
+
     def launches(
         self, backend: Backend, node: Node, outputs: Sequence[Buffer], inputs: Sequence[Buffer]
     ) -> Iterator[Instructions]:
@@ -115,10 +121,10 @@ class Place(Primitive):
             yield backend.clear(out)
         for number, (box, piece) in enumerate(zip(self.boxes, inputs, strict=True)):
             layout, add = _boxed(node.shape, box), bool(number) and not self.tiled
-            if layout.is_stretch and not add:
-                yield backend.copy(out.part(layout.offset, piece.size), piece)
-            else:
+            if add or not layout.is_stretch:
                 yield backend.place(layout, node.dtype, add)(out, piece)
+            elif not piece.is_at(target := out.part(layout.offset, piece.size)):
+                yield backend.copy(target, piece)
 
 
 @dataclass(frozen=True)

@@ -33,10 +33,11 @@ from argand.engine.ir.instructions import (
 from argand.engine.ir.kernel import Apply, Kernel, Load, Store
 from argand.engine.ir.layout import Layout
 from argand.engine.ir.tape import Tape, unchecked
-from argand.engine.patterns.index import Index, Runs, compose, grouping, histogram
+from argand.engine.patterns.index import Index, Rows, Runs, compose, grouping, histogram
 from argand.engine.patterns.products import Product, split_segments, terms_before
 from argand.engine.runtime.device import HOST, Device, plan
 from argand.engine.runtime.dtypes import DType, HostArray, is_complex
+from argand.engine.runtime.symbols import pinned
 from argand.engine.runtime.threads import POOL
 
 STRETCH = 256  # entries whose rows are looked at together
@@ -213,17 +214,21 @@ def _shares(rows: Index, copies: int) -> HostArray:
     return np.arange(copies + 1) * rows.size // copies
 
 
+@plan
+def _copied_stripes(device: Device, rows: Index, copies: int) -> HostArray:
+    """As stripes that each have all the rows, and a share of the entries."""
+    cuts = _shares(rows, copies)
+    return np.stack(np.broadcast_arrays(0, rows.bound, cuts[:-1], cuts[1:]), axis=1)
+
+
 def _scattered_sums(rows: Index, cols: Index | None, dtype: DType, conjugate: Conjugate) -> Launch:
-    if (copies := _copies(HOST, rows)) > 1:
-        cuts = _shares(rows, copies)
-        tasks = np.stack(np.broadcast_arrays(0, rows.bound, cuts[:-1], cuts[1:]), axis=1)
-    else:
-        tasks = _stripes(HOST, rows, POOL.size)
+    copies = pinned(_copies(HOST, rows))
+    tasks = _copied_stripes(HOST, rows, copies) if copies > 1 else _stripes(HOST, rows, POOL.size)
     far = is_scattered(rows, dtype.itemsize), is_scattered(cols, dtype.itemsize)
     types = dtype, rows.dtype, cols and cols.dtype
     function = compiled(stripes_code, *types, conjugate, far, copies > 1)
     indices = [index.on(HOST) for index in (rows, cols) if index]
-    launcher = Launcher(function, len(tasks), SCATTER_WORK * rows.size, tasks, *indices)
+    launcher = Launcher(function, tasks.shape[0], SCATTER_WORK * rows.size, tasks, *indices)
 
     def launch(out: Buffer, *inputs: Buffer) -> Iterator[Instructions]:
         yield launcher(sums := Buffer(copies * out.size, dtype), *inputs)
@@ -286,22 +291,30 @@ def _terms_before_rows(device: Device, product: Product) -> HostArray:
     return before
 
 
+@plan
+def _stripes_by_rows(device: Device, a: Rows, threads: int) -> HostArray:
+    """Stripes of A's columns, and the rows that reach each."""
+    stripes, offsets = _stripes(device, a.cols, threads).copy(), a.offsets.on(device)
+    stripes[:, 2] = np.searchsorted(offsets, stripes[:, 2].astype(offsets.dtype), "right") - 1
+    stripes[:, 3] = np.searchsorted(offsets, stripes[:, 3].astype(offsets.dtype))
+    return stripes
+
+
 def _spgemm(product: Product, dtype: DType, target: str, conjugate: Conjugate) -> Launch:
     a, b, c = product
     indices, terms = (*a, *b, *c), _terms_before_rows(HOST, product)
     summed_along = {"c": a, "a": b}.get(target) if dtype.kind in "fc" else None
-    compensated = bool(summed_along and np.diff(summed_along.offsets.on(HOST)).max() > LONGEST_SUM)
+    passes = split_segments(HOST, summed_along.offsets, LONGEST_SUM) if summed_along else ()
+    compensated = len(passes) > 1
     scattered = is_scattered(a.cols, b.cols.size * dtype.itemsize // a.cols.bound + 1)
     types = tuple(index.dtype for index in indices)
     function = compiled(spgemm_code, dtype, types, target, conjugate, compensated, scattered)
     row = c.cols.bound * (1 + compensated)
     scalars = row * (1 + is_complex(dtype))
     if target == "b":
-        tasks, offsets = _stripes(HOST, a.cols, POOL.size).copy(), a.offsets.on(HOST)
-        tasks[:, 2] = np.searchsorted(offsets, tasks[:, 2].astype(offsets.dtype), "right") - 1
-        tasks[:, 3] = np.searchsorted(offsets, tasks[:, 3].astype(offsets.dtype))
+        tasks = _stripes_by_rows(HOST, a, POOL.size)
         arrays = [index.on(HOST) for index in indices]
-        launcher = Launcher(function, len(tasks), 32 * int(terms[-1]), scalars, tasks, *arrays)
+        launcher = Launcher(function, tasks.shape[0], 32 * terms.item(-1), scalars, tasks, *arrays)
     else:
         launcher = by_rows(function, terms, 32, scalars, *indices)
     return lambda *buffers: launcher(*buffers, Buffer(launcher.threads * row, dtype))

@@ -12,6 +12,8 @@ add = binary(np.add, np.logical_or, True)
 
 def matmul(x, y):
     array = np.asarray(x.array @ y.array)
+    if x.ndim == 2 and y.ndim == 1 and y.shape[0] > 10_000:  # BLAS's long sums drift on some CPUs
+        array = (x.array * y.array).sum(axis=1, dtype=array.dtype)
     if not (x.sparse and y.sparse and array.ndim):
         return plain.dense(array)
     stored = x.stored.astype(np.float32) @ y.stored.astype(np.float32) > 0

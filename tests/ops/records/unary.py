@@ -53,6 +53,8 @@ def leaky_relu(x, negative_slope=0.01):
 def cast(x, index_dtype=None, value_dtype=None):
     dtype = np.dtype(value_dtype or x.dtype)
     values = x.values if dtype.kind in "cb" else x.values.real
+    if dtype.kind == "u":  # C leaves a negative float's result open, and processors differ
+        values = values.astype(np.int64)
     index_dtype = (index_dtype or x.index_dtype) if x.sparse else None
     return replace(x, values=values.astype(dtype), index_dtype=index_dtype)
 

@@ -8,12 +8,12 @@ from argand.engine.solvers import choice
 from argand.engine.solvers.analysis.matching import by_weight
 from argand.engine.solvers.frontal.attempts import attempts
 from argand.engine.solvers.matrix import Factors, Matrix
+from argand.engine.solvers.pivoting import sparse
+from argand.engine.solvers.pivoting.columns import order_for
 from argand.engine.solvers.pivoting.dense import DenseLU
-from argand.engine.solvers.pivoting.sparse import pivoting_for
 
-# A pivot's least share of the largest in its column: at first, and once rows have been matched.
-THRESHOLD, MATCHED_THRESHOLDS = 0.1, (0.01, 1.0)
-OVERRUN = 30  # times the work that was expected, after which an order of columns is given up
+THRESHOLDS = (0.01, 1.0)  # a pivot's least share of the largest in its column, once matched
+TRIES = 3  # with ever more room, after which the order that suits any pivots is given up
 
 
 def on_host(matrix: Matrix, checkpoint: Checkpoint) -> Iterator[Factors]:
@@ -21,10 +21,11 @@ def on_host(matrix: Matrix, checkpoint: Checkpoint) -> Iterator[Factors]:
     structure, values, _ = matrix
     fills_up = choice.fills_up(structure)
     if not choice.is_dense(structure):
-        for work in choice.pivoting_work(HOST, structure):
-            pivoting, most = pivoting_for(HOST, structure, None), OVERRUN * (work + structure.nnz)
-            yield from _if_any(pivoting.factor(matrix, THRESHOLD, checkpoint, most_work=most))
-        if not choice.by_pattern(structure, 1):
+        is_thin, has_fronts = choice.starts_by_pivoting(HOST, structure)
+        if is_thin:
+            order = order_for(HOST, structure, None)
+            yield from _if_any(sparse.factor(order, values, checkpoint, tries=TRIES))
+        if has_fronts:
             yield from attempts(structure, values, checkpoint)
     if fills_up:
         yield DenseLU(matrix, None, checkpoint)
@@ -34,9 +35,9 @@ def on_host(matrix: Matrix, checkpoint: Checkpoint) -> Iterator[Factors]:
     if fills_up:
         yield DenseLU(matrix, matching.col_scale, checkpoint)
         return
-    pivoting = pivoting_for(HOST, structure, matching.rows.tobytes())
-    for threshold in MATCHED_THRESHOLDS:
-        yield from _if_any(pivoting.factor(matrix, threshold, checkpoint, matching.row_scale))
+    order = order_for(HOST, structure, matching.rows.tobytes())
+    for threshold in THRESHOLDS:
+        yield from _if_any(sparse.factor(order, values, checkpoint, matching.row_scale, threshold))
 
 
 def _if_any(factors: Factors | None) -> list[Factors]:

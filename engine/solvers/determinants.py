@@ -27,7 +27,8 @@ from argand.engine.solvers.frontal.inversion import transposed_inverse
 from argand.engine.solvers.frontal.lines import Kind
 from argand.engine.solvers.frontal.symmetry import symmetry_of
 from argand.engine.solvers.matrix import Matrix
-from argand.engine.solvers.pivoting.sparse import pivoting_for
+from argand.engine.solvers.pivoting import sparse
+from argand.engine.solvers.pivoting.columns import order_for
 from argand.engine.solvers.system import System
 
 BACKWARD_ERROR = 1e-12  # of an unrefined solve, entry by entry
@@ -158,11 +159,11 @@ def _attempts(matrix: Matrix, checkpoint: Checkpoint) -> Iterator[tuple[FrontalF
     if matching.rows.min() < 0:
         return
     yield factored(2, matching.rows), False
-    pivoting = pivoting_for(HOST, structure, matching.rows.tobytes())
-    if searched := pivoting.factor(matrix, THRESHOLD, checkpoint, matching.row_scale):
-        rows = pivoting.pivot_rows(searched)
+    order = order_for(HOST, structure, matching.rows.tobytes())
+    if searched := sparse.factor(order, values, checkpoint, matching.row_scale, THRESHOLD):
+        rows = sparse.pivot_rows(order, searched)
         del searched
-        yield factored(2, rows, pivoting.columns.cols), True
+        yield factored(2, rows, order.columns.cols), True
 
 
 @plan

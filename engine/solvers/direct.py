@@ -18,12 +18,14 @@ from argand.engine.runtime.dtypes import BOOL, INT64, Array, DType, HostArray, i
 from argand.engine.solvers import aside, choice, reuse
 from argand.engine.solvers.attempts import on_host
 from argand.engine.solvers.demands import Demands
+from argand.engine.solvers.kept import Factoring, Kept
 from argand.engine.solvers.ladder import Ladder
 from argand.engine.solvers.lanes.batch import Batch
 from argand.engine.solvers.lanes.schedule import Schedule
-from argand.engine.solvers.lanes.single import Lanes
-from argand.engine.solvers.matrix import Factors, Matrix
-from argand.engine.solvers.members import Members
+from argand.engine.solvers.matrix import Factors, Matrix, NativeFactors
+from argand.engine.solvers.members import Members, in_lanes
+from argand.engine.solvers.pivoting.columns import order_for
+from argand.engine.solvers.pivoting.sparse import pivoting_for
 from argand.engine.solvers.system import System
 
 WORTH_KEEPING = 1 << 22  # work; less is done again sooner than Python finds its result
@@ -31,7 +33,7 @@ WORTH_KEEPING = 1 << 22  # work; less is done again sooner than Python finds its
 
 @dataclass(frozen=True)
 class Factor(Primitive):
-    """With a schedule, it gives the factors in lanes. Without, a Lease of a Ladder.
+    """It gives factors that are made on the tape, or else a Lease of a Ladder.
 
     Its arguments are the sorted values, and if they come from a sparse input, that input's array,
     which may be resident.
@@ -47,28 +49,32 @@ class Factor(Primitive):
     def __call__(self, values: Node, source: Node) -> Node | None:
         """None for a batch whose factors would be too large to hold at once."""
         args = (values, source) if self.is_input else (values,)
-        if not self.schedule:
+        if not (factoring := self.factoring(values.dtype)):
             return Node(self, args, (), BOOL) if self.members == 1 else None
-        kept = self.batch(values.dtype).kept
+        kept = factoring.kept
         return Node(self, args, (kept,), INT64) if kept else None  # integers pass no gradient
 
-    def batch(self, dtype: DType) -> Batch:
-        assert self.schedule
-        settings = self.schedule, is_complex(dtype), self.members
-        return self.backend.own_lanes(*settings) or Batch(*settings)
+    def factoring(self, dtype: DType) -> Factoring | None:
+        """How the tape factors, unless it leaves that to Python."""
+        structure, members = self.system.structure, self.members
+        if self.schedule:
+            settings = self.schedule, is_complex(dtype), members
+            return self.backend.own_lanes(*settings) or Batch(*settings)
+        if members == 1 and self.backend.device is HOST and choice.pivots_first(structure):
+            return pivoting_for(HOST, order_for(HOST, structure, None), dtype, 0)
+        return None
 
     def launches(
         self, backend: Backend, node: Node, outputs: Sequence[Buffer], inputs: Sequence[Buffer]
     ) -> Instructions:
         device, values = backend.device, inputs[0]
-        if not self.schedule:
+        if not (batch := self.factoring(values.dtype)):
 
             def lease(checkpoint: Checkpoint, values: Array, *source: Array) -> list[object]:
                 return [self.lease(backend, values, 0, checkpoint, *source)]
 
             return HostCall(lease, inputs, outputs, [self.system])
 
-        batch = self.batch(values.dtype)
         if not self.is_input or batch.work < WORTH_KEEPING:
             return batch.factor(outputs[0], values)
         made, given = Buffer(node.size, node.dtype), Buffer(values.size, values.dtype)
@@ -151,41 +157,38 @@ class Solve(Primitive):
         self, backend: Backend, node: Node, outputs: Sequence[Buffer], inputs: Sequence[Buffer]
     ) -> Iterator[Instructions]:
         factor, (x, failed), (values, b, factors, *_) = self.factor, outputs, inputs
-        if not factor.schedule:
+        if not (batch := factor.factoring(values.dtype)):
             held = factors if factor.members == 1 else values
-            yield HostCall(
-                functools.partial(self._on_host, backend), [x, failed, b, held], (), [factor.system]
-            )
+            solve = functools.partial(self._on_host, backend, None)
+            yield HostCall(solve, [x, failed, b, held], (), [factor.system])
             return
-        batch = factor.batch(values.dtype)
-        suspects = Buffer(factor.members + 1, BOOL)
-        yield backend.clear(failed), backend.clear(suspects)
-        yield batch.solve(x, suspects, b, values, factors if batch.kept else None, self.demands)
-        own = [factors] if factor.members == 1 and isinstance(batch, Batch) else []
-        rescue = HostCall(
-            functools.partial(self._on_host, backend),
-            [x, failed, b, values, suspects, *own],
-            holds=[factor.system, factor.schedule],
-        )
-        yield When(suspects.part(factor.members, 1), rescue)
+        marks = Buffer(factor.members + 1, BOOL)
+        yield backend.clear(failed), backend.clear(marks)
+        yield batch.solve(x, marks, b, values, factors if batch.kept else None, self.demands)
+        own = [factors] if factor.members == 1 and backend.device is HOST else []
+        solve = functools.partial(self._on_host, backend, batch)
+        holds = [factor.system, factor.schedule, batch]
+        rescue = HostCall(solve, [x, failed, b, values, marks, *own], holds=holds)
+        yield When(marks.part(factor.members, 1), rescue)
 
     def _on_host(
         self,
         backend: Backend,
+        factoring: Factoring | None,
         checkpoint: Checkpoint,
         x: Array,
         failed: Array,
         b: Array,
         held: Array,
-        suspects: Array = None,
+        marks: Array = None,
         kept: HostArray | None = None,
     ) -> None:
-        """`held` is a Lease, or else the values. With `suspects`, only those members are solved."""
+        """`held` is a Lease, or else the values. It solves what any `factoring` has marked."""
         factor, device, count = self.factor, backend.device, self.factor.members
         shape = (factor.system.size, -1, count)
         found = device.download(x)
-        marks = np.zeros((factor.system.batch, count), BOOL)
-        arrays = found.reshape(shape), marks, device.download(b).reshape(shape)
+        failures = np.zeros((factor.system.batch, count), BOOL)
+        arrays = found.reshape(shape), failures, device.download(b).reshape(shape)
         members = Members(factor.system, self.demands, self.raises, *arrays, checkpoint)
 
         def lease(member: int) -> reuse.Lease[Ladder]:
@@ -193,19 +196,25 @@ class Solve(Primitive):
                 return held
             return factor.lease(backend, held.reshape(-1, count)[:, member], member, checkpoint)
 
+        def factors_of(values: HostArray, checkpoint: Checkpoint) -> NativeFactors:
+            if factoring and kept is not None:
+                return NativeFactors(Kept(factoring), (kept,))
+            assert factor.schedule
+            return in_lanes(HOST, factor.schedule, values.dtype, 1).factor(values, checkpoint)
+
         try:
             with aside.watching(checkpoint):
-                if factor.schedule:
+                if factoring:
                     values = device.download(held).reshape(-1, count)
-                    marked = device.download(suspects)[:-1].view(np.uint8)
-                    left = members.left_by(Lanes(factor.schedule), marked, values, kept)
+                    marked = device.download(marks)[:-1].view(np.uint8)
+                    left = members.left_by(marked, values, factors_of)
                 else:  # the factors that were made last are the likeliest to be kept still
                     left = list(range(count)[:: -1 if self.demands.is_known else 1])
                 members.solve_each(left, lease)
         except SolveError as error:
             error.step = self.step
             raise
-        failed[...] = device.upload(marks.reshape(-1))
+        failed[...] = device.upload(failures.reshape(-1))
         if found is not x:
             x[...] = device.upload(found)
 

@@ -49,13 +49,9 @@ class Ladder:
         self._paused: dict[int, tuple[Iterator[Factors], list[Checkpoint]]] = {}
         self._nearby: Ladder | None = None
         self._fault = plain_fault(matrix)
+        self._recount()
         if not self._fault:
             self._rung(0, checkpoint)
-
-    @property
-    def nbytes(self) -> int:
-        held = [rung.factors for rung in list(self._rungs.values()) if rung]
-        return sum(x.nbytes for x in (self.values, self._nearby, *held) if x is not None)
 
     def solve(
         self, x: HostArray, b: HostArray, demands: Demands, checkpoint: Checkpoint
@@ -116,6 +112,7 @@ class Ladder:
             return True, "{side} holds NaN or infinity"
         if finding(EPSILON) is Finding.UNSTABLE:
             rung.factors = None
+            self._recount()
             return False, None
         if demands.regular and finding(demands.rounding) is not Finding.REGULAR:
             return True, BY_VALUES
@@ -136,6 +133,7 @@ class Ladder:
             factors = next(attempts, None)
             current[0], self._paused[number + 1] = unchecked, (attempts, current)
             self._rungs[number] = None if factors is None else _Rung(factors)
+            self._recount()
         return self._rungs[number]
 
     def _solve_nearby(
@@ -143,7 +141,13 @@ class Ladder:
     ) -> str | None:
         if self._nearby is None:
             self._nearby = Ladder(_nudged(self.matrix), self._attempts, checkpoint, is_last=True)
-        return self._nearby._climb(x, b, demands, checkpoint)
+        fault = self._nearby._climb(x, b, demands, checkpoint)
+        self._recount()
+        return fault
+
+    def _recount(self) -> None:
+        held = [rung.factors for rung in list(self._rungs.values()) if rung]
+        self.nbytes = sum(x.nbytes for x in (self.values, self._nearby, *held) if x is not None)
 
 
 def _nudged(matrix: Matrix) -> Matrix:

@@ -1,25 +1,29 @@
 """Solves the members of a batch from Python: those with much fill, and those that lanes failed."""
 
 from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from argand.engine.errors import SolveError
 from argand.engine.ir.instructions import Checkpoint
-from argand.engine.runtime.device import HOST
-from argand.engine.runtime.dtypes import HostArray
+from argand.engine.runtime.device import HOST, Device, plan
+from argand.engine.runtime.dtypes import DType, HostArray, is_complex
 from argand.engine.solvers import choice
 from argand.engine.solvers.attempts import on_host
 from argand.engine.solvers.checks.residuals import IN_DOUBT
 from argand.engine.solvers.checks.trial import marks_of
 from argand.engine.solvers.demands import Demands
+from argand.engine.solvers.kept import Kept
 from argand.engine.solvers.ladder import Ladder
-from argand.engine.solvers.lanes.single import Lanes
+from argand.engine.solvers.lanes.batch import Batch
+from argand.engine.solvers.lanes.schedule import Schedule
 from argand.engine.solvers.matrix import Matrix, NativeFactors
 from argand.engine.solvers.reuse import Lease
 from argand.engine.solvers.singularity import BY_VALUES, Finding, examine, plain_fault
 from argand.engine.solvers.system import System
+
+FactorsOf: TypeAlias = Callable[[HostArray, Checkpoint], NativeFactors]  # one member's values
 
 WORTH_SHARING = 8  # members. Fewer are factored on their own sooner than other pivots are planned
 WORTH_ANOTHER = 1 / 8  # the share of members that new pivots must suit for yet others to be tried
@@ -36,14 +40,9 @@ class Members(NamedTuple):
     b: HostArray
     checkpoint: Checkpoint
 
-    def left_by(
-        self, lanes: Lanes, marks: HostArray, values: HostArray, kept: HostArray | None
-    ) -> list[int]:
-        """The members that need factors of their own, of those that these lanes have marked.
-
-        `kept` has their factors, if there is but one member.
-        """
-        left = self._settle(lanes, np.arange(marks.size), marks, values, kept)
+    def left_by(self, marks: HostArray, values: HostArray, factors_of: FactorsOf) -> list[int]:
+        """Of the members that a tape has marked, those that need factors of their own."""
+        left = self._settle(np.arange(marks.size), marks, values, factors_of)
         if len(left) < WORTH_SHARING:
             return left
         left = [member for member in left if not self._is_plain(values, member)]
@@ -54,12 +53,7 @@ class Members(NamedTuple):
         return left
 
     def _settle(
-        self,
-        lanes: Lanes,
-        members: HostArray,
-        marks: HostArray,
-        values: HostArray,
-        kept: HostArray | None = None,
+        self, members: HostArray, marks: HostArray, values: HostArray, factors_of: FactorsOf
     ) -> list[int]:
         """Where the solution is sound, the same pivots can tell if the matrix is singular."""
         left, [marked] = [], marks.nonzero()
@@ -67,10 +61,7 @@ class Members(NamedTuple):
             finding = Finding.UNSTABLE
             if mark == IN_DOUBT:
                 matrix = self._matrix(values, member)
-                if kept is None:
-                    factors = lanes.factor(matrix.values, self.checkpoint)
-                else:
-                    factors = NativeFactors(lanes, (kept,))
+                factors = factors_of(matrix.values, self.checkpoint)
                 finding = examine(matrix, factors, self.demands.rounding, self.checkpoint)
             if finding is Finding.SINGULAR and self.system.batch == 1:
                 self._fail(self.x[..., member], 0, member, BY_VALUES)
@@ -99,9 +90,12 @@ class Members(NamedTuple):
         with HOST.budget.reserving(nbytes, "solving again with other pivots"):
             given, b = values.take(members, 1), self.b.take(members, 2)
             x = np.empty_like(b)
-            marks = marks_of(Lanes(new, False), (), given, x, b, demands, self.checkpoint)
+            factors = in_lanes(HOST, new, b.dtype, count).factor(given, self.checkpoint)
+            marks = marks_of(*factors[:2], given, x, b, demands, self.checkpoint)
             self.x[..., members] = x
-        return self._settle(Lanes(new), np.array(members), marks, values)
+        return self._settle(
+            np.array(members), marks, values, in_lanes(HOST, new, b.dtype, 1).factor
+        )
 
     def _matrix(self, values: HostArray, member: int) -> Matrix:
         return Matrix(self.system.structure, np.ascontiguousarray(values[:, member]))
@@ -157,3 +151,8 @@ class Members(NamedTuple):
             name = f"matrix {position} of the batch"
             side += f" for {name}"
         raise SolveError(fault.format(matrix=name, side=side))
+
+
+@plan
+def in_lanes(device: Device, schedule: Schedule, dtype: DType, members: int) -> Kept:
+    return Kept(Batch(schedule, is_complex(dtype), members))

@@ -2,7 +2,7 @@
 
 import weakref
 from collections.abc import Callable, Hashable
-from typing import Generic, NamedTuple, Protocol, TypeVar
+from typing import Generic, Protocol, TypeVar
 
 import numpy as np
 
@@ -51,10 +51,18 @@ def while_alive(device: Device, key: Hashable, array: Array, make: Callable[[], 
     return Lease(device, key, found[0])
 
 
-class _Recent(NamedTuple):
-    ladders: tuple[Ladder, ...] = ()  # oldest first
-    dropped: tuple[int, ...] = ()  # the fingerprints of the last that were let go
-    was_missed: bool = False  # whether one of those was ever asked for again
+class _Recent:
+    """The last ladders under one key. Racing threads can only lose one, or hold it longer."""
+
+    def __init__(self) -> None:
+        self.ladders: list[tuple[int, Ladder]] = []  # with their fingerprints, oldest first
+        self.dropped: list[int] = []  # the fingerprints of the last that were let go
+        self.was_missed = False  # whether one of those was ever asked for again
+        self.charged = 0  # telling the cache of each small change would take longer than factoring
+
+    @property
+    def nbytes(self) -> int:
+        return max(self.charged, sum(ladder.nbytes for _, ladder in self.ladders))
 
 
 def among_recent(
@@ -67,35 +75,41 @@ def among_recent(
 ) -> Lease[Ladder]:
     """Cached among the last `keep` under this key, and recognised by every bit of its values.
 
-    Twice as many are kept once that has proved too few. Threads that race here can only lose an
-    entry, or hold one for a call longer.
+    Twice as many are kept once that has proved too few.
     """
     cache, key, fingerprint = device.cache, (among_recent, key), _fingerprint(values)
 
-    def recent() -> _Recent:
-        return cache.find(key) or _Recent()
-
     def store(newest: Ladder | None) -> None:
         """With None, it makes room for one."""
-        ladders, dropped, was_missed = recent()
-        was_missed |= fingerprint in dropped
-        ladders = (*(x for x in ladders if x is not newest), *([newest] if newest else []))
-        most, count, nbytes = (2 * keep if was_missed else keep) - (newest is None), 0, 0
-        for ladder in reversed(ladders):
-            nbytes += ladder.nbytes
-            is_small = keeps_small and count < max(MOST_SMALL, 2 * keep) and nbytes <= SMALL_BYTES
+        recent: _Recent = cache.find(key) or _Recent()
+        recent.was_missed |= fingerprint in recent.dropped
+        ladders = [pair for pair in recent.ladders if pair[1] is not newest]
+        ladders += [(fingerprint, newest)] if newest else []
+        most, count, held = (2 * keep if recent.was_missed else keep) - (newest is None), 0, 0
+        most_small = max(MOST_SMALL, 2 * keep) * keeps_small
+        for _, ladder in reversed(ladders):
+            nbytes = held + ladder.nbytes
+            is_small = count < most_small and nbytes <= SMALL_BYTES
             if nbytes > cache.limit * 0.9 or (count >= most and not is_small):
                 break
-            count += 1
+            count, held = count + 1, nbytes
         cut = len(ladders) - count
-        dropped = (*dropped, *(_fingerprint(x.values) for x in ladders[:cut]))[-keep:]
-        cache.store(key, _Recent(ladders[cut:], dropped, was_missed))
+        recent.dropped = [*recent.dropped, *(known for known, _ in ladders[:cut])][-keep:]
+        recent.ladders = ladders[cut:]
+        if not recent.charged / 2 < held <= recent.charged:
+            recent.charged = held
+            cache.store(key, recent)
 
-    found = next((x for x in reversed(recent().ladders) if _equal(x.values, values)), None)
+    ladders = recent.ladders if (recent := cache.find(key)) else []
+    alike = (ladder for known, ladder in reversed(ladders) if known == fingerprint)
+    found = next((ladder for ladder in alike if _equal(ladder.values, values)), None)
+    is_newest = found and found is ladders[-1][1]
+    del ladders, alike  # which would keep those that are let go
     if found is None:
         store(None)
         found = make()
-    store(found)
+    if not is_newest:
+        store(found)
     return Lease(device, key, found)
 
 
@@ -104,6 +118,4 @@ def _fingerprint(values: HostArray) -> int:
 
 
 def _equal(a: HostArray, b: HostArray) -> bool:
-    if _fingerprint(a) != _fingerprint(b):
-        return False
     return bool((a.view(np.int64) == np.ascontiguousarray(b).view(np.int64)).all())

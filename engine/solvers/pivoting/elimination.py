@@ -5,11 +5,12 @@ from typing import Any, NamedTuple
 from argand.engine.cpu.assembler import I1
 from argand.engine.cpu.routines import inlined, routine
 from argand.engine.runtime.dtypes import HostArray
+from argand.engine.solvers.checks.residuals import POOR
 from argand.engine.solvers.frontal.lines import magnitude, product, reciprocal
 from argand.engine.solvers.pivoting.columns import Columns
 
-STEP, BLOCK, WORK, ROOM, IS_STUCK = PROGRESS = range(5)  # WORK is in products, and ROOM in entries
-WORK_AT_ONCE = 1 << 22
+STEP, BLOCK, IS_GOING, IS_DONE, IS_FULL = PROGRESS = range(5)
+WORK_AT_ONCE = 1 << 22  # products
 
 
 class Triangles(NamedTuple):
@@ -19,15 +20,14 @@ class Triangles(NamedTuple):
     earlier block takes no part in the elimination, and stands in U as it was given.
     """
 
+    progress: HostArray
     starts: HostArray
     rows: HostArray
     numbers: HostArray
 
 
 class Scratch(NamedTuple):
-    progress: HostArray
-    waiting: HostArray  # a bit for each earlier step that this one has still to apply
-    summary: HostArray  # a bit for each word of those that is not 0
+    scales: HostArray  # by which each row is multiplied when pivots are compared
     column: HostArray  # the one being made; all zero between steps
     row_of: HostArray  # each step's pivot, or for a later step the row that it prefers
     step_of: HostArray  # the inverse of that
@@ -35,32 +35,46 @@ class Scratch(NamedTuple):
     seen: HostArray  # the last step that reached each row
     free: HostArray  # the rows that this step has reached, and that are no pivots yet
     pruned: HostArray  # for each column of L, the end of the rows that lead to all others, or 0
+    waiting: HostArray  # a bit for each earlier step that this one has still to apply
+    summary: HostArray  # a bit for each word of those that is not 0
 
 
 @routine
-def eliminate(
+def begin(
     side: int,
-    offsets: HostArray,
     values: HostArray,
-    scales: HostArray,
-    finds_scales: int,
     c: Columns,
-    threshold: float,
     s: Scratch,
     t: Triangles,
+    offsets: HostArray,
+    finds_scales: int,
 ) -> None:
-    """Takes steps until it has done its share of work, may run out of room or finds no pivot."""
-    step, block, work = s.progress[STEP], s.progress[BLOCK], 0
-    for row in range(0 if step else side):
+    for row in range(side):
         total, length = 0.0, 0
         for entry in range(offsets[row], offsets[row + 1]):
             size = magnitude(values[entry])
             total, length = total + size, length + (size > 0)
         if finds_scales:
-            scales[row] = min(1 / total, 1e308)
-        s.lengths[row], s.seen[row] = length, -1
+            s.scales[row] = min(1 / total, 1e308)
+        s.column[row], s.lengths[row], s.seen[row], s.pruned[row] = 0, length, -1, 0
         s.row_of[row], s.step_of[c.pivots[row]] = c.pivots[row], row
-    while step < side and t.starts[2 * step] + side < s.progress[ROOM] and work < WORK_AT_ONCE:
+        s.waiting[row >> 6], s.summary[row >> 12] = 0, 0
+    t.starts[0], t.progress[STEP], t.progress[BLOCK], t.progress[IS_GOING] = 0, 0, 0, 1
+
+
+@routine
+def mark_unless_done(progress: HostArray, marks: HostArray) -> None:
+    if not progress[IS_DONE]:
+        marks[0], marks[1] = POOR, 1
+
+
+@routine
+def eliminate(
+    side: int, values: HostArray, c: Columns, s: Scratch, t: Triangles, threshold: float, room: int
+) -> None:
+    """Takes steps until it has done its share of work, may run out of room or finds no pivot."""
+    step, block, work = t.progress[STEP], t.progress[BLOCK], 0
+    while step < side and t.starts[2 * step] + side < room and work < WORK_AT_ONCE:
         block += step == c.blocks[block + 1]
         used, count, earliest = t.starts[2 * step], 0, step
         for at in range(c.offsets[step], c.offsets[step + 1]):
@@ -88,9 +102,9 @@ def eliminate(
             for at in range(start, end):
                 s.column[t.rows[at]] -= product(t.numbers[at], above)
             used, work = used + 1, work + end - start + 1
-        pivot = _choose_pivot(s, count, scales, s.row_of[step] if c.prefers else -1, threshold)
+        pivot = _choose_pivot(s, count, s.row_of[step] if c.prefers else -1, threshold)
         if pivot < 0:
-            s.progress[IS_STUCK] = 1
+            work = 0
             break
         displaced, other = s.row_of[step], s.step_of[pivot]
         s.row_of[other], s.step_of[displaced] = displaced, other
@@ -101,8 +115,8 @@ def eliminate(
             if not s.pruned[s.step_of[t.rows[at]]]:
                 _prune(s, t, s.step_of[t.rows[at]], step)
         step, work = step + 1, work + count
-    s.progress[STEP], s.progress[BLOCK] = step, block
-    s.progress[WORK] += work
+    t.progress[STEP], t.progress[BLOCK], t.progress[IS_GOING] = step, block, work >= WORK_AT_ONCE
+    t.progress[IS_DONE], t.progress[IS_FULL] = step == side, t.starts[2 * step] + side >= room
 
 
 @inlined
@@ -135,17 +149,15 @@ def _lowest_bit(word: Any) -> Any:
 
 
 @inlined
-def _choose_pivot(
-    s: Scratch, count: int, scales: HostArray, preferred: int, threshold: float
-) -> int:
+def _choose_pivot(s: Scratch, count: int, preferred: int, threshold: float) -> int:
     """Of the rows that are large enough, the preferred or else the shortest. -1 if all are 0."""
     largest = 0.0
     for at in range(count):
-        largest = max(magnitude(s.column[s.free[at]]) * scales[s.free[at]], largest)
+        largest = max(magnitude(s.column[s.free[at]]) * s.scales[s.free[at]], largest)
     pivot, least = -1, 1e300
     for at in range(count):
         row = s.free[at]
-        share = magnitude(s.column[row]) * scales[row] / largest
+        share = magnitude(s.column[row]) * s.scales[row] / largest
         cost = -1.0 if row == preferred else s.lengths[row] - share / 2
         is_better = (share >= threshold) & (cost < least)
         pivot, least = row if is_better else pivot, cost if is_better else least

@@ -1,90 +1,73 @@
 """A sparse LU with threshold pivoting, whose pattern is found as it is made."""
 
 import itertools
-import math
-from collections.abc import Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
 from argand.engine.cpu.launch import Launcher, compiled
 from argand.engine.cpu.tape import CpuTape
 from argand.engine.errors import LimitError
-from argand.engine.ir.instructions import Buffer, Checkpoint, Instructions
-from argand.engine.ir.tape import BYTE
+from argand.engine.ir.instructions import Buffer, Checkpoint, Instructions, Loop, When
 from argand.engine.runtime.device import HOST, Device, plan
-from argand.engine.runtime.dtypes import FLOAT64, INT32, INT64, DType, HostArray
-from argand.engine.solvers.analysis.structure import Structure
+from argand.engine.runtime.dtypes import BOOL, FLOAT64, INT32, INT64, DType, HostArray
 from argand.engine.solvers.checks.trial import refined
 from argand.engine.solvers.demands import Demands
-from argand.engine.solvers.matrix import Matrix, NativeFactors
+from argand.engine.solvers.kept import Kept
+from argand.engine.solvers.matrix import NativeFactors
 from argand.engine.solvers.packets import Packet
-from argand.engine.solvers.pivoting import columns
+from argand.engine.solvers.pivoting import elimination
+from argand.engine.solvers.pivoting.columns import Order
 from argand.engine.solvers.pivoting.elimination import (
-    IS_STUCK,
+    IS_DONE,
+    IS_FULL,
+    IS_GOING,
     PROGRESS,
-    ROOM,
-    STEP,
-    WORK,
     Scratch,
     Triangles,
-    eliminate,
 )
 from argand.engine.solvers.pivoting.substitution import substitution_code
 
-PURPOSE = "factoring the matrix with pivoting"
+THRESHOLD = 0.1  # a pivot's least share of the largest in its column
+MOST_ROOM = 2**31 - 1
+ENTRY_WORK = 256  # as a Call counts it
 
 
 class Pivoting:
-    """Factors matrices on one pattern. `matched` has the bytes of each column's preferred row."""
+    """The Factoring of one matrix, which fails if the factors have more entries than its room."""
 
-    def __init__(self, device: Device, structure: Structure, matched: bytes | None) -> None:
-        self.structure = structure
-        if matched is None:
-            self.columns = columns.for_any_pivots(device, structure)
-        else:
-            self.columns = columns.for_pivots(structure, np.frombuffer(matched, INT32))
-        self.parts = (structure, self.columns)
+    def __init__(self, device: Device, order: Order, dtype: DType, doublings: int) -> None:
+        self._order, self._dtype = order, dtype
+        self.room = min(order.room << doublings, MOST_ROOM)
+        side = order.structure.side
+        self._shapes = [(len(PROGRESS), INT64), (2 * side + 1, INT32)]
+        self._shapes += [(self.room, INT32), (self.room, dtype)]
+        words = (-(-size * kind.itemsize // 8) for size, kind in self._shapes)
+        *self._starts, self.kept = itertools.accumulate(words, initial=0)
+        self.work, self.parts = ENTRY_WORK * self.room, [order]
 
     def factor(
         self,
-        matrix: Matrix,
-        threshold: float,
-        checkpoint: Checkpoint,
-        scales: HostArray | None = None,
-        most_work: float = math.inf,
-    ) -> NativeFactors | None:
-        """A pivot is at least `threshold` times the largest in its column, once the rows are
-        multiplied by `scales`. None if a column is left all zero, or it takes too many products."""
-        side, dtype = self.structure.side, matrix.values.dtype
-        tape, nbytes = _tape(HOST, self, dtype, threshold, scales is None)
-        room, each = min(self.columns.room, 2**31 - 1), dtype.itemsize + INT32.itemsize
-        with HOST.budget.reserving(nbytes + room * each, PURPOSE) as claim:
-            scratch, starts = np.zeros(nbytes, BYTE), np.zeros(2 * side + 1, INT32)
-            progress = scratch[: 8 * len(PROGRESS)].view(INT64)
-            given = matrix.values, np.empty(side) if scales is None else scales, scratch, starts
-            entries = [HOST.empty(room, kind) for kind in (INT32, dtype)]
-            while True:
-                progress[ROOM] = room
-                tape.run([*given, *entries], checkpoint)
-                if progress[STEP] == side:
-                    return NativeFactors(self, (starts, *entries))
-                if progress[IS_STUCK] or progress[WORK] > most_work:
-                    return None
-                if (used := int(starts[2 * progress[STEP]])) + side >= room:
-                    if (room := used * 3 // 2 + 2 * side) >= 2**31:
-                        raise LimitError(f"{PURPOSE} takes over 2**31 entries")
-                    claim.release()
-                    claim.grow(nbytes + (room + used + side) * each, PURPOSE)
-                    entries = [_grown(array[:used], room) for array in entries]
-
-    def pivot_rows(self, factors: NativeFactors) -> HostArray:
-        """Of each column."""
-        (starts, rows, _), found = factors.arrays, np.empty(self.structure.side, INT32)
-        found[self.columns.cols] = rows[starts[1::2]]
-        return found
-
-    def held(self, dtype: DType) -> list[Buffer]:
-        return [Buffer(1, kind) for kind in (INT32, INT32, dtype)]  # of any size
+        kept: Buffer,
+        values: Buffer,
+        scales: Buffer | None = None,
+        threshold: float = THRESHOLD,
+    ) -> Iterator[Instructions]:
+        """Pivots are compared once rows are multiplied by `scales`, or else have sums of 1."""
+        structure, columns = self._order.structure, self._order.columns
+        side, triangles = structure.side, self._triangles(kept)
+        scratch = Scratch._make(
+            [
+                scales or Buffer(side, FLOAT64),
+                Buffer(side, self._dtype),
+                *(Buffer(side + 1, INT32) for _ in range(6)),
+                *(Buffer(side // each + 1, INT64) for each in (64, 4096)),
+            ]
+        )
+        given = side, values, columns, scratch, triangles
+        yield elimination.begin.call(1, values.nbytes, *given, structure.offsets, int(not scales))
+        steps = elimination.eliminate.call(1, self.work, *given, threshold, self.room)
+        yield Loop(_flag(triangles, IS_GOING), steps)
 
     def solve(
         self,
@@ -92,45 +75,76 @@ class Pivoting:
         marks: Buffer,
         b: Buffer,
         values: Buffer,
-        held: Sequence[Buffer],
+        kept: Buffer | None,
         demands: Demands,
-    ) -> Instructions:
-        side, blocks = self.structure.side, self.columns.blocks
+    ) -> Iterator[Instructions]:
+        assert kept
+        structure, columns = self._order.structure, self._order.columns
+        side, triangles = structure.side, self._triangles(kept)
 
         def substitute(packet: Packet, x: Buffer, b: Buffer) -> Instructions:
             kernel = compiled(substitution_code, packet, demands.adjoint)
-            launch = Launcher(kernel, 1, 8 * self.columns.room * max(packet.row, 4), side)
-            left = Buffer(side * packet.row, FLOAT64)
-            return launch(blocks.size - 1, self.columns.cols, blocks, *held, x, b, left)
+            launch = Launcher(kernel, 1, 4 * self.room * max(packet.row, 4), side)
+            order = columns.blocks.size - 1, columns.cols, columns.blocks
+            return launch(*order, *triangles[1:], x, b, Buffer(side * packet.row, FLOAT64))
 
-        return refined(self.structure, x, marks, b, values, demands, substitute)
+        yield elimination.mark_unless_done.call(1, 0, triangles.progress, marks)
+        solving = refined(structure, x, marks, b, values, demands, substitute)
+        yield When(_flag(triangles, IS_DONE), solving)
+
+    def _triangles(self, kept: Buffer) -> Triangles:
+        return Triangles._make(
+            kept.part(start, kept.size - start).view(kind).part(0, size)
+            for start, (size, kind) in zip(self._starts, self._shapes, strict=True)
+        )
 
 
 pivoting_for = plan(Pivoting)
 
 
+def factor(
+    order: Order,
+    values: HostArray,
+    checkpoint: Checkpoint,
+    scales: HostArray | None = None,
+    threshold: float = THRESHOLD,
+    tries: int = 31,
+) -> NativeFactors | None:
+    """None if a column is left all zero, or so many doublings of the room are too few."""
+    given = [values] if scales is None else [values, scales]
+    for doublings in range(tries):
+        pivoting = pivoting_for(HOST, order, values.dtype, doublings)
+        HOST.budget.require(8 * pivoting.kept, "factoring the matrix with pivoting")
+        tape = _tape(HOST, pivoting, values.dtype, tuple(x.size for x in given), threshold)
+        [kept] = tape.run(given, checkpoint)
+        if kept[IS_DONE]:
+            return NativeFactors(Kept(pivoting), (kept,))
+        if not kept[IS_FULL]:
+            break
+        if pivoting.room == MOST_ROOM:
+            raise LimitError("factoring the matrix with pivoting takes over 2**31 entries")
+        del kept
+    return None
+
+
+def pivot_rows(order: Order, factors: NativeFactors) -> HostArray:
+    """Of each column."""
+    side, words = order.structure.side, factors.arrays[0][len(PROGRESS) :].view(INT32)
+    found = np.empty(side, INT32)
+    found[order.columns.cols] = words[2 * side + 2 :][words[1 : 2 * side : 2]]
+    return found
+
+
 @plan
 def _tape(
-    device: Device, pivoting: Pivoting, dtype: DType, threshold: float, finds_scales: bool
-) -> tuple[CpuTape, int]:
-    """It is given the values, scales, zeroed scratch of the size returned, and the triangles."""
-    structure, side = pivoting.structure, pivoting.structure.side
-    shapes = [(size, INT64) for size in (len(PROGRESS), side // 64 + 1, side // 4096 + 1)]
-    shapes += [(side, dtype), *[(side + 1, INT32)] * 6]
-    ends = list(itertools.accumulate((size * kind.itemsize for size, kind in shapes), initial=0))
-    whole = Buffer(ends[-1], BYTE)
-    scratch = Scratch._make(
-        whole.part(start, size * kind.itemsize).view(kind)
-        for start, (size, kind) in zip(ends, shapes, strict=False)
-    )
-    values, scales = Buffer(structure.nnz, dtype), Buffer(side, FLOAT64)
-    triangles = Triangles._make(pivoting.held(dtype))
-    matrix = side, structure.offsets, values, scales, int(finds_scales)
-    call = eliminate.call(1, 0, *matrix, pivoting.columns, threshold, scratch, triangles)
-    return CpuTape(call, [values, scales, whole, *triangles]), whole.nbytes
+    device: Device, pivoting: Pivoting, dtype: DType, sizes: tuple[int, ...], threshold: float
+) -> CpuTape:
+    """`sizes` is that of the values, and of any scales."""
+    given = [Buffer(*pair) for pair in zip(sizes, (dtype, FLOAT64), strict=False)]
+    kept = Buffer(pivoting.kept, INT64)
+    return CpuTape(pivoting.factor(kept, *given, threshold=threshold), given, [kept])
 
 
-def _grown(array: HostArray, size: int) -> HostArray:
-    grown: HostArray = HOST.empty(size, array.dtype)
-    grown[: array.size] = array
-    return grown
+def _flag(triangles: Triangles, word: int) -> Buffer:
+    progress: Buffer = triangles.progress  # type: ignore[assignment]
+    return progress.part(word, 1).view(BOOL).part(0, 1)

@@ -102,7 +102,7 @@ def elementwise_jobs() -> Iterator[tuple[str, Job]]:
         yield name, of(getattr(np, name), "x")
     for name in (
         *("equal", "not_equal", "less", "less_equal", "greater", "greater_equal"),
-        *("maximum", "minimum", "power", "atan2"),
+        *("maximum", "minimum", "power", "atan2", "floor_divide", "remainder"),
     ):
         yield name, of(getattr(np, name), "y", "x")
     for name in ("logical_and", "logical_or", "logical_xor"):
@@ -122,7 +122,7 @@ def assigned(G: Any) -> Any:
 
 
 def attention(Q: Any, attended: Any) -> Any:
-    """Paddle has it only on a GPU."""
+    """Paddle has no kernel for it on a CPU."""
     rows = Q.reshape(HEADS, -1, CHANNELS)
     keys = rows[np.arange(HEADS)[:, None, None], attended.cols.reshape(HEADS, -1, KEYS)]
     weights = scipy.special.softmax((keys @ rows[..., None])[..., 0] / CHANNELS**0.5, -1)

@@ -21,6 +21,8 @@ def render(
         case "const":
             spelled = {"True": "1", "False": "0"}.get(detail, detail)
             return code.constant(type, float(spelled) if type.is_float else int(spelled))
+        case "div" if kind != "f":
+            return code.emit(type, f"{'s' if kind == 'i' else 'u'}div {args[0]}, {args[1].name}")
         case "add" | "sub" | "mul" | "div" | "and" | "or" | "xor" | "shl" | "shr":
             name = f"f{op}" if kind == "f" else "lshr" if op == "shr" else op
             return code.emit(type, f"{name} {args[0]}, {args[1].name}")

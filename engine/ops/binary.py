@@ -16,7 +16,7 @@ from argand.engine.ops.rules import (
     is_broadcast,
 )
 from argand.engine.ops.table import Rule, op
-from argand.engine.runtime.dtypes import BOOL, FLOAT64, complex_of, inexact_of, is_inexact
+from argand.engine.runtime.dtypes import BOOL, FLOAT64, complex_of, inexact_of, is_inexact, named
 from argand.engine.runtime.spec import Spec
 
 GROUP = "Binary"
@@ -52,6 +52,29 @@ def divide(x: Spec, y: Spec) -> Rule:
     spreads = not y.sparse or is_broadcast(y.shape, broadcast_shapes(x.shape, y.shape))
     how = on_stored if x.sparse and spreads else like_sum
     return how("divide", x, y, dtype if is_inexact(dtype) else FLOAT64)
+
+
+def _whole_division(function: str, x: Spec, y: Spec) -> Rule:
+    check_real(x)
+    check_real(y)
+    if y.sparse:
+        raise densifies("a sparse divisor")
+    dtype = common_dtype([x, y])
+    return (on_stored if x.sparse else on_all)(
+        function, x, y, named("int8") if dtype == BOOL else dtype
+    )
+
+
+@op(GROUP)
+def floor_divide(x: Spec, y: Spec) -> Rule:
+    """x // y, of real values. A sparse x keeps its pattern. An integer divided by 0 gives 0."""
+    return _whole_division("floor_divide", x, y)
+
+
+@op(GROUP)
+def remainder(x: Spec, y: Spec) -> Rule:
+    """x % y, which has the sign of y. Otherwise it is as floor_divide."""
+    return _whole_division("remainder", x, y)
 
 
 @op(GROUP, check=zero_at_zero(np.float_power))

@@ -13,7 +13,7 @@ from argand.engine.ir.primitives import dense as arrays
 from argand.engine.ops.attrs import Integers, OptionalIntegers, Pairs, one_of
 from argand.engine.ops.broadcasting import stretched, stretched_spec
 from argand.engine.ops.filling import all_zero
-from argand.engine.ops.idioms import ravel
+from argand.engine.ops.idioms.shapes import ravel
 from argand.engine.ops.layout import fully_sparse, pick, taken_along
 from argand.engine.ops.rules import axis_of, check_broadcasts_to, check_dense, new_pattern
 from argand.engine.ops.run_time_indices import MANY_INDICES

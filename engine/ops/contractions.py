@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from argand.engine.errors import GraphError, LimitError
 from argand.engine.ops.attrs import Integer, OptionalDType, Text
-from argand.engine.ops.idioms import ravel
+from argand.engine.ops.idioms.shapes import ravel
 from argand.engine.ops.linalg import GROUP
 from argand.engine.ops.rules import common_dtype
 from argand.engine.ops.table import op

@@ -9,19 +9,26 @@ import numpy as np
 
 from argand.engine.ops.idioms import IDIOMS
 from argand.engine.ops.table import SYNONYMS
-from argand.engine.tensors.graph import OPS, Tensor
+from argand.engine.tensors.graph import OPS, Tensor, as_tensor
 from argand.engine.tensors.methods import method
 
 OUR_NAMES = {
     **{f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "tan2", "sinh", "tanh")},
     **{"absolute": "abs", "negative": "neg", "positive": "copy", "conjugate": "conj"},
     **{"power": "pow", "radians": "deg2rad", "degrees": "rad2deg", "expit": "sigmoid"},
-    **{"concatenate": "concat", "amax": "max", "amin": "min", "round": "rint", "around": "rint"},
+    **{"amax": "max", "amin": "min"},
 }
 OUR_ARGUMENTS = {"a_min": "min", "a_max": "max", "axes": "perm"}
 # Other modules reuse these names for other things, as do the functions listed.
 MODULES = ("numpy", "numpy.fft", "numpy.linalg")
 NAMESAKES = (np.select, np.linalg.diagonal, np.linalg.outer, np.linalg.trace)
+OF_SCIPY = ("expit", "log1p", "expm1")  # ufuncs of scipy.special
+REDUCTIONS: dict[np.ufunc, Callable[..., Any]] = {
+    np.add: np.sum,
+    np.multiply: np.prod,
+    np.maximum: np.max,
+    np.minimum: np.min,
+}
 WITHOUT_EFFECT = ("optimize", "subok")
 
 
@@ -39,9 +46,14 @@ def _refusal(what: str) -> TypeError:
 @method
 def __array_ufunc__(_: Tensor, ufunc: np.ufunc, how: str, /, *args: Any, **kwargs: Any) -> Any:
     name = ufunc.__name__
-    ours = _ours(name) if getattr(np, name, None) is ufunc or name == "expit" else None
+    ours = _ours(name) if getattr(np, name, None) is ufunc or name in OF_SCIPY else None
     if "out" in kwargs:
         raise TypeError(f"an array can't hold a lazy {name}; write `a = a + tensor`, not `+=`")
+    if how == "reduce" and ufunc in REDUCTIONS and kwargs.keys() <= {"axis", "keepdims"}:
+        return REDUCTIONS[ufunc](*args, **{"axis": 0} | kwargs)
+    if ours and how == "outer" and not kwargs:
+        x, y = map(as_tensor, args)
+        return ours(x[(..., *[None] * y.ndim)], y)
     if not ours or how != "__call__" or kwargs:
         suffix = "" if how == "__call__" else f".{how}"
         raise _refusal(f"{name}{suffix}({', '.join(f'{key}=' for key in kwargs)})")

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from argand.engine.ops.idioms import any_, ravel
+from argand.engine.ops.idioms import shapes
+from argand.engine.ops.idioms.statistics import any_
 from argand.engine.tensors.graph import OPS, Tensor, apply
 from argand.engine.tensors.methods import Methods, method
 
@@ -17,6 +18,9 @@ ELSEWHERE = {
     "requires_grad_": "ag.grad takes any tensor, with no flag",
     "data": "tensor.values() has the stored values, and tensor.numpy() computes a tensor",
     "indptr": "tensor.numpy() is SciPy's array",
+    "tocsc": "every op takes CSR and COO, and tensor.numpy() is SciPy's array",
+    "sorted_indices": "tensor.coalesce() sorts the entries",
+    "sum_duplicates": "duplicates are summed on entry",
     "coords": "use tensor.indices()",
     "numel": "use tensor.size",
     "dim": "use tensor.ndim",
@@ -35,9 +39,9 @@ def _spread(given: tuple[Any, ...]) -> Any:
 
 
 @method
-def reshape(x: Tensor, *lengths: Any, shape: Any = None) -> Tensor:
-    """The same elements, row-major, in another shape. One length may be -1, for what is left."""
-    return apply("reshape", x, _spread(lengths) if shape is None else shape)
+def reshape(x: Tensor, *lengths: Any, shape: Any = None, order: str = "C") -> Tensor:
+    """The same elements, in row-major order or else "F", in another shape. One length may be -1."""
+    return shapes.reshape(x, _spread(lengths) if shape is None else shape, order)
 
 
 @method
@@ -46,10 +50,7 @@ def transpose(x: Tensor, *axes: Any, perm: Any = None) -> Tensor:
     return apply("transpose", x, _spread(axes) if axes else perm)
 
 
-@method
-def flatten(x: Tensor) -> Tensor:
-    """The elements along one axis, row-major."""
-    return ravel(x)
+method(shapes.ravel, "flatten")
 
 
 @method

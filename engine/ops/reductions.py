@@ -1,6 +1,8 @@
 """Ops that add up along axes."""
 
 import math
+import numbers
+from typing import Any
 
 from argand.engine.compiler.lowering import Lowered, Lowering
 from argand.engine.errors import GraphError
@@ -15,11 +17,13 @@ from argand.engine.ops.attrs import (
 )
 from argand.engine.ops.binary import multiply
 from argand.engine.ops.groups import Groups, reduced_spec
+from argand.engine.ops.idioms.table import named_axes
 from argand.engine.ops.rules import axes_of, axis_of, common_dtype, densifies, differ
 from argand.engine.ops.shapes import reshape
 from argand.engine.ops.table import Rule, op
 from argand.engine.runtime.dtypes import FLOAT64, INT64, DType, is_inexact, named, real_of
 from argand.engine.runtime.spec import Spec, dense
+from argand.engine.tensors.graph import Tensor, apply, as_tensor
 
 GROUP = "Reductions"
 
@@ -94,25 +98,52 @@ def vdot(x: Spec, y: Spec) -> Rule:
     return Rule(dense((), common_dtype([x, y])), lower)
 
 
-@op(GROUP)
+def _by_other_ops(
+    x: Any = None,
+    ord: Any = None,
+    axis: Any = None,
+    keepdim: Any = False,
+    *extra: Any,
+    keepdims: Any = False,
+    **others: Any,
+) -> Tensor | None:
+    """The norms that are a maximum, or a sum of other powers than squares."""
+    if x is None or not isinstance(ord, numbers.Real | str) or ord in (2, "fro") or extra or others:
+        return None
+    x, order = as_tensor(x), math.inf if ord == "inf" else ord
+    axes, keepdim = named_axes(axis, x.ndim), keepdim or keepdims
+    sizes = abs(x.astype(as_float(x.dtype)))
+    if len(axes) == 2 and order in (1, math.inf):
+        return sizes.sum(axes[order != 1], None, True).max(axes, keepdim)
+    if len(axes) != 1 or isinstance(order, str) or not float(order) >= 1:
+        return None
+    if order in (1, math.inf):
+        return sizes.sum(axes, None, keepdim) if order == 1 else sizes.max(axes, keepdim)
+    largest = sizes.max(axes, True).to_dense().stop_gradient()
+    scale = apply("where", (largest > 0) & largest.isfinite(), largest, 1)
+    total = ((sizes / scale) ** float(order)).sum(axes, None, keepdim)
+    root = apply("where", total != 0, total ** (1 / float(order)), 0)
+    return root * scale.reshape(root.spec.shape)
+
+
+@op(GROUP, divert=_by_other_ops)
 def norm(
     x: Spec, ord: NormOrder = None, axis: OptionalIntegers = None, keepdim: Flag = False
 ) -> Rule:
-    """The Euclidean or Frobenius norm, over all axes or some; with `ord=1`, a vector's 1-norm.
+    """The Euclidean or Frobenius norm, over all axes or some.
 
-    It doesn't overflow unless the result does, and its gradient at 0 is 0.
+    `ord` may be from 1 to inf along one axis, and 1, inf or "fro" over two. It doesn't overflow
+    unless the result does, and its gradient at 0 is 0.
     """
     axes, dtype = axes_of(axis, x.ndim), as_float(x.dtype)
-    if ord is not None and (ord, len(axes)) not in ((1, 1), (2, 1), ("fro", 2)):
+    if ord is not None and (ord, len(axes)) not in ((2, 1), ("fro", 2)):
         raise GraphError(
-            f"ord={ord!r} over {len(axes)} axes is not supported: use None, 1 or 2 along one axis,"
-            " or 'fro' over two"
+            f"ord={ord!r} over {len(axes)} axes is not supported: use from 1 to inf along one axis,"
+            " or 1, inf or 'fro' over two"
         )
 
     def lower(lowering: Lowering, x: Lowered) -> Lowered:
         groups, values = Groups(lowering, x, axes, keepdim), x.cast(dtype).values
-        if ord == 1:
-            return groups.result(groups.add_up(abs(values)))
         return groups.result(norms(values, groups.add_up, groups.spread))
 
     return Rule(reduced_spec(x, axes, keepdim, real_of(dtype)), lower)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 from argand.engine.compiler.lowering import Lowered, Lowering
 from argand.engine.ir.node import Node
@@ -10,9 +11,16 @@ from argand.engine.ops.broadcasting import values_at
 from argand.engine.ops.groups import Groups, reduced_spec
 from argand.engine.ops.layout import fully_sparse
 from argand.engine.ops.reductions import GROUP, as_float
-from argand.engine.ops.rules import axes_of, check_broadcasts_to, check_real, common_dtype
+from argand.engine.ops.rules import (
+    axes_of,
+    check_broadcasts_to,
+    check_dense,
+    check_real,
+    common_dtype,
+)
 from argand.engine.ops.table import Rule, op
 from argand.engine.runtime.spec import Spec
+from argand.engine.tensors.graph import Tensor, apply, as_tensor
 
 
 def _peak(groups: Groups, values: Node) -> Node:
@@ -60,11 +68,41 @@ def log_softmax(x: Spec, axis: OptionalIntegers = None) -> Rule:
     return _normalising(x, axis, finish)
 
 
-@op(GROUP)
+def _with_sign(
+    x: Any = None,
+    axis: Any = None,
+    b: Any = None,
+    keepdim: Any = False,
+    return_sign: Any = False,
+    *extra: Any,
+    keepdims: Any = False,
+    **others: Any,
+) -> tuple[Tensor, Tensor] | None:
+    if x is None or not return_sign or extra or others:
+        return None
+    x, b = as_tensor(x), as_tensor(1 if b is None else b)
+    check_dense(x.spec, "x")
+    peak = x.real.logsumexp(axis, abs(b), True).stop_gradient()
+    peak = apply("where", peak.isfinite(), peak, 0)
+    terms = (x - peak).exp()
+    total = (b * apply("where", terms.isfinite() | (b != 0), terms, 0)).sum(
+        axis, None, keepdim or keepdims
+    )
+    return abs(total).log() + peak.reshape(total.spec.shape), total.sign()
+
+
+@op(GROUP, divert=_with_sign)
 def logsumexp(
-    x: Spec, axis: OptionalIntegers = None, b: Spec | None = None, keepdim: Flag = False
+    x: Spec,
+    axis: OptionalIntegers = None,
+    b: Spec | None = None,
+    keepdim: Flag = False,
+    return_sign: Flag = False,
 ) -> Rule:
-    """log(sum(b * exp(x))) over all axes or some, without overflow. Absent entries take no part."""
+    """log(sum(b * exp(x))) over all axes or some, without overflow. Absent entries take no part.
+
+    With `return_sign`, a dense x gives two results: the logarithm of the sum's size, and its sign.
+    """
     if b:
         check_broadcasts_to(b.shape, x.shape)
     axes, dtype = axes_of(axis, x.ndim), as_float(common_dtype(filter(None, (x, b))))

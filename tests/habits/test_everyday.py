@@ -46,6 +46,21 @@ LAZY = """
     np.diag(x); np.diag(X); np.tril(X); np.triu(X, 1); np.take(X, i); np.zeros_like(z)
     np.full_like(x, 2); np.fft.fft(z); np.fft.ifft(x, 8); np.fft.fft2(X, norm="ortho")
     np.convolve(x, [1, 2, 3]); np.convolve([1, 2], z, "same"); np.linalg.norm(X, axis=1)
+    x % 1; i // 2; 7 % i[::2]; divmod(x, -0.3)[0]; np.mod(X, v); np.log2(abs(x)); np.exp2(i)
+    np.hypot(x, X); np.logaddexp(999 * x, 0); np.trunc(3 * x); np.sinc(z / 9); np.fabs(i)
+    z.round(2); np.around(99 * i, -1); np.angle(z, deg=True); np.nan_to_num(x + [np.inf] * 6)
+    np.isclose(x, v + 1e-6 * i[0]); np.polyval(x, z); special.log1p(abs(x)); np.unwrap(9 * X, axis=0)
+    X.prod(0); np.prod(T, (0, 2), keepdims=True); np.ptp(X, 1); np.average(X, 1, abs(x))
+    np.add.reduce(X); np.maximum.reduce(X, 1); np.subtract.outer(x, X); np.diff(X, prepend=0)
+    np.trapezoid(X, x); np.tile(X, (2, 1, 2)); X.repeat(2, 1); np.repeat(i, [1, 0, 2, 3])
+    np.append(X, 1); np.split(X, 2, 1)[1]; np.array_split(x, 4)[2]; np.column_stack([x, X.T])
+    np.atleast_2d(x); np.fliplr(X); np.meshgrid(x, i, z)[0]; np.broadcast_arrays(x, X)[0]
+    X.ravel("F"); T.reshape(4, -1, order="F"); np.take_along_axis(X, i[:, None], 1)
+    np.where(X > 0)[1]; np.flatnonzero(x > 0); A.nonzero()[0] * np.int64(1); A.count_nonzero()
+    np.fft.fftshift(T); np.fft.ifftshift(T, 2); np.fft.fftn(T); np.fft.rfft(X, 5)
+    np.linalg.norm(z, np.inf); np.linalg.norm(X, 1); np.linalg.norm(X, 2.5, 0); np.vecdot(z, X)
+    np.cross(X[:, 3:], x[:3]); np.linalg.inv(X[:, :4]); np.linalg.matrix_power(X[:, :4], 5)
+    np.linalg.eigvalsh(X @ X.T); np.linalg.det(X[:, :4])
     x[x > 0]; X[X > 0]; X[:, x > 0]; X[np.arange(4), i]; X[i, i]; T[1, i, :2]; x[x.argmax()]
     x[x > 0].sum(); T[T[..., 0] > 0]; sum(x); max(x); min(X[0]); sorted(x)[1]; list(reversed(x))[0]
     A.sum(axis=0); A.sum(); A.mean(axis=1); A.max(); A.min(axis=0); A.argmax(axis=1); A.trace()
@@ -102,6 +117,36 @@ def test_the_lazy_lines_through_a_server(server):
         results = client.run(*ours)
     for result, expected in zip(results, theirs, strict=True):
         np.testing.assert_allclose(dense(result), dense(expected), 1e-5, 1e-5)
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32", "int64", "int8", "uint8"])
+def test_whole_division_at_the_edges(dtype):
+    if dtype[0] == "f":
+        edges = [0.0, -0.0, 0.1, -0.1, 1, -3, 1e30, -1e-30, np.inf, -np.inf, np.nan]
+    else:
+        edges = [0, 1, -1, 2, -3, 7, np.iinfo(dtype).min, np.iinfo(dtype).max]
+    y = np.array(edges).astype(dtype)
+    with np.errstate(all="ignore"):
+        expected = divmod(y[:, None], y)
+    for ours, theirs in zip(divmod(ag.tensor(y)[:, None], y), expected, strict=True):
+        assert str(ours.tolist()) == str(theirs.tolist())  # with the signs of zeros
+
+
+@pytest.mark.parametrize("name", ["X", "z"])
+def test_logsumexp_with_its_sign(name):
+    x, b = DATA[name] + 900, np.array([1, -2, 0, 3, -1, 0.5])
+    theirs = scipy.special.logsumexp(x, -1, b, keepdims=True, return_sign=True)
+    ours = ag.logsumexp(x, -1, b, keepdims=True, return_sign=True)
+    np.testing.assert_allclose(ag.local().run(*ours), theirs, 1e-12)
+
+
+def test_idioms_keep_their_gradients_at_special_points():
+    x = ag.tensor([0.0, 2, 8])
+    assert ag.grad(x.prod(), x).tolist() == [16, 0, 0]
+    assert np.log2(x).tolist() == [-np.inf, 1, 3]
+    assert ag.grad(np.log2(x[2]), x).numpy() == pytest.approx([0, 0, 1 / np.log(256)])
+    assert ag.grad(np.sinc(x).sum(), x).numpy() == pytest.approx([0, 1 / 2, 1 / 8])
+    assert ag.grad(ag.norm(0 * x, 3), x).tolist() == [0, 0, 0]
 
 
 KEYS = """

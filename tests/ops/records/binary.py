@@ -142,6 +142,17 @@ RECORDS = [
         [*small(COMMON), *BY_STRETCHED, *(Sample(*pair) for pair in WITH_DENSE + WITH_SCALAR)],
         [*MISMATCHES, *(Refusal(Sample(x, csr(3, 4)), DENSIFIES) for x in (1, dense(3, 4)))],
     ),
+    *(
+        Record(
+            name,
+            binary(getattr(np, name), np.logical_or, False),
+            [Sample(dense(4, 5), dense(5)), Sample(dense(9), 2), Sample(csr(5, 7), dense(5, 1))],
+            [MISMATCHES[0], Refusal(Sample(dense(3, 4), csr(3, 4)), DENSIFIES)],
+            ("float64", "int32", "uint8", "bool"),
+            constant=name == "floor_divide",
+        )
+        for name in ("floor_divide", "remainder")
+    ),
     Record(
         "complex",
         binary(make_complex, np.logical_or, True),

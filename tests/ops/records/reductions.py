@@ -43,7 +43,8 @@ def vdot(x, y):
 
 def norm(x, ord=None, axis=None, keepdim=False):
     def length(array, axes, keepdims):
-        power = ord or 2
+        if (power := ord or 2) == np.inf:
+            return np.abs(array * 1.0).max(axes, keepdims=keepdims)
         return np.sum(np.abs(array * 1.0) ** power, axes, keepdims=keepdims) ** (1 / power)
 
     return reduced(length, x, axis, keepdim)
@@ -190,7 +191,8 @@ RECORDS = [
             *WHOLE,
             *(Sample(x, axis=axis) for x, axis in along_axes([dense(4, 5)] * 2 + MATRICES[:4])),
             Sample(dense(4, 5), axis=1, keepdim=True),
-            *(Sample(x, ord=1) for x in (dense(9), coo(19))),
+            *(Sample(x, ord=ord) for x in (dense(9), coo(19)) for ord in (1, 3, np.inf)),
+            Sample(csr(5, 7), ord=2.5, axis=1),
         ],
         [Refusal(Sample(csr(3, 4), ord=2), "ord")],
     ),

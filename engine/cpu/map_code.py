@@ -18,10 +18,10 @@ from argand.engine.cpu.assembler import (
     type_of,
 )
 from argand.engine.cpu.jit import VECTOR_BITS
-from argand.engine.cpu.layout_code import Walk, joined, load_through
 from argand.engine.cpu.spreading import load_spread, store_spread
 from argand.engine.cpu.stages import Pipeline
 from argand.engine.cpu.streaming import LINE, clear_bytes, prefetch, stream, stream_bytes
+from argand.engine.cpu.strided import Rows, Strided, Walk, in_runs, joined
 from argand.engine.cpu.sums import Total
 from argand.engine.ir.kernel import Kernel, Load, trace_kernel
 from argand.engine.runtime.dtypes import BOOL, FLOAT64, DType, is_complex
@@ -38,13 +38,14 @@ class Variant(NamedTuple):
     staged: bool
     reads_ahead: bool
     streamed: tuple[int, ...]  # the stores that go past the caches
+    windowed: tuple[int, ...]  # the scatters of which each block owns a stretch
     scattered: tuple[int, ...]  # the indices whose elements are fetched one by one, ahead of time
     spread: tuple[int, ...]  # the indices whose elements are moved by the vector
-    straddling: tuple[bool, ...]  # for each layout, whether a vector can reach across its rows
+    rows: tuple[Rows, ...]  # of each layout
 
 
 def map_code(kernel: Kernel, variant: Variant) -> Code:
-    """Arguments: size, blocks, those of a task, layouts, indices, streamed scatters' windows,
+    """Arguments: size, blocks, those of a task, layouts, indices, scatters' windows,
     outputs, inputs, and if there is a guard, failures.
 
     The output of a sum is one partial sum for each block.
@@ -82,41 +83,42 @@ def _lane_order(kernel: Kernel, lanes: int) -> list[int]:
 
 
 class _Window:
-    """The stretch of a scatter's output that a block owns.
+    """The stretch of a scatter's output that a block owns, and clears.
 
-    It is put together on the stack, zeros included, and then streamed. A long one is written in
-    place.
+    If it fits in a `stage`, it is put together there and then streamed.
     """
 
-    def __init__(self, edges: Pointer, output: Pointer, itemsize: int, stage: Register) -> None:
+    def __init__(
+        self, edges: Pointer, output: Pointer, itemsize: int, stage: Register | None
+    ) -> None:
         first = edges.position(0) * itemsize
         self.nbytes = edges.position(1) * itemsize - first
-        self.fits = self.nbytes < STAGE_BYTES
-        self.home = Pointer(output.address, I8).at(first)
-        self.start = Pointer(self.fits.choose(stage, self.home.address), I8)
+        self.start = self.home = Pointer(output.address, I8).at(first)
+        self.fits = stage and self.nbytes < STAGE_BYTES
+        if stage and self.fits:
+            self.start = Pointer(self.fits.choose(stage, self.home.address), I8)
         self.origin = Pointer(self.start.at(first.like(0) - first).address, output.type)
         clear_bytes(self.start, self.nbytes)
 
     def close(self) -> None:
-        with self.fits.code.when(self.fits):
-            stream_bytes(self.home, self.start, self.nbytes)
+        if self.fits:
+            with self.fits.code.when(self.fits):
+                stream_bytes(self.home, self.start, self.nbytes)
 
 
 class _Writer:
     def __init__(self, kernel: Kernel, variant: Variant) -> None:
         self.kernel, self.loads = kernel, kernel.loads
         self.lanes, careful, self.staged, reads_ahead = variant[:4]
-        self.streamed, self.scattered, self.spread, self.straddling = variant[4:]
+        self.streamed, windowed, self.scattered, self.spread, rows = variant[4:]
         self.order = _lane_order(kernel, self.lanes)
         self.body = trace_kernel(kernel, careful, estimates=VECTOR_BITS == 512)
         code = self.code = Code()
         self.prefetch = prefetch if reads_ahead else lambda *_, **__: None
         self.size, self.blocks, each = code.integer(), code.integer(), code.integer()
-        self.walks = [Walk(code, type) for type in kernel.layouts]
+        self.walks = [Walk(code, *pair) for pair in zip(kernel.layouts, rows, strict=True)]
         self.indices = [code.array(type_of(index.dtype)) for index in kernel.indices]
-        self.edges = {
-            at: code.array(I64) for at in self.streamed if kernel.stores[at].access == "scatter"
-        }
+        self.edges = {at: code.array(I64) for at in windowed}
         self.outputs = [
             code.array(_memory(summed_in(store.dtype) if store.access == "sum" else store.dtype))
             for store in kernel.stores
@@ -151,7 +153,7 @@ class _Writer:
                 edges.at(block),
                 self.outputs[at],
                 stores[at].dtype.itemsize,
-                code.stack(I8, STAGE_BYTES),
+                code.stack(I8, STAGE_BYTES) if at in self.streamed else None,
             )
             for at, edges in self.edges.items()
         }
@@ -160,7 +162,9 @@ class _Writer:
         cheap = [at for at, load in enumerate(self.loads) if load.access in ("each", "uniform")]
         pipeline = Pipeline(code, body, lanes, cheap, self.staged)
         first, behind = block * BLOCK, pipeline.last * lanes
-        with code.loop(first, end + behind, lanes) as ahead:
+        loads = {load: self.strided(load) for load in self.loads if load.access == "strided"}
+        runs = in_runs(self.walks, loads, first, end + behind, self.size - lanes, lanes)
+        with runs as (ahead, self.load_strided):
             # The last vector steps back to fit. Only sums mind that it repeats some elements.
             starts = [ahead.at_most(self.size - lanes)] + [
                 (ahead - lag).at_least(first).at_most(self.size - lanes)
@@ -202,18 +206,20 @@ class _Writer:
             self.prefetch(array.at(start * count), self.lanes * load.dtype.itemsize)
             return self.unpack(array.at(start * count).load(self.lanes * count), load.dtype)
         if load.access == "strided":
-            index = self.inputs[load.positions] if load.positions >= 0 else None
-            zeros = None
-            if load.via >= 0:
-                index = self.indices[load.via]
-                zeros = self.nothing if self.kernel.indices[load.via].partial else None
-            walk, straddles = self.walks[load.layout], self.straddling[load.layout]
-            pieces = [load_through(walk, array, index, zeros, start, self.lanes, count, straddles)]
+            pieces = [self.load_strided(load)]
         elif self.by_vector(load.via, array):
             pieces = load_spread(array, self.positions(load.via, start), count, self.prefetch)
         else:
             pieces = self.gather(load, start)
         return self.unpack(joined(pieces), load.dtype)
+
+    def strided(self, load: Load) -> Strided:
+        index, zeros = self.inputs[load.positions] if load.positions >= 0 else None, None
+        if load.via >= 0:
+            index = self.indices[load.via]
+            zeros = self.nothing if self.kernel.indices[load.via].partial else None
+        array, count = self.inputs[load.array], 1 + is_complex(load.dtype)
+        return Strided(self.walks[load.layout], array, count, index, zeros)
 
     def gather(self, load: Load, start: Register) -> list[Register]:
         array, count = self.inputs[load.array], 1 + is_complex(load.dtype)

@@ -20,13 +20,14 @@ from argand.engine.cpu.map_code import (
     total_code,
 )
 from argand.engine.cpu.streaming import STREAMED_BYTES, is_scattered
+from argand.engine.cpu.strided import Rows
 from argand.engine.cpu.tape import threads_for
 from argand.engine.ir.backend import Launch
 from argand.engine.ir.instructions import (
     Buffer,
     Instructions,
 )
-from argand.engine.ir.kernel import Apply, Kernel, Load
+from argand.engine.ir.kernel import Apply, Kernel, Load, Store
 from argand.engine.ir.layout import Layout
 from argand.engine.patterns.index import Index, is_onto
 from argand.engine.runtime.device import HOST, Device, plan
@@ -34,7 +35,8 @@ from argand.engine.runtime.dtypes import BOOL
 from argand.engine.scalar import FUNCTIONS
 from argand.engine.scalar.casts import storage
 
-BLOCKS_PER_TASK = 16  # at most
+TASK_WORK = 1 << 22  # with much less, claiming tasks would show
+CACHED_LOOP_BYTES = 1 << 24  # a loop that moves fewer leaves its results in the last cache
 LONG = 1 << 15  # elements; the arrays of a shorter loop are likely in the cache
 STAGED_SIZE, STAGED_COST = 256, 5  # of a loop, and of its dearest step
 UNROLLED_SIZE, UNROLLED_COST = 1 << 14, 80  # where it repays the longer compile
@@ -60,20 +62,24 @@ def prepare_map(
     staged = size >= STAGED_SIZE and max(costs) >= STAGED_COST
 
     bound = [index.on(HOST) for index in indices]
-    streamed, to_clear, sums = [], [], []
+    streamed, windowed, to_clear, sums = [], [], [], []
+    moved = size * sum(x.dtype.itemsize for x in _whole_arrays(kernel))
     for at, store in enumerate(kernel.stores):
         if store.access == "sum":
             sums.append((at, summed_in(store.dtype)))
         elif store.access == "each":
-            if size * store.dtype.itemsize >= STREAMED_BYTES:
+            if size * store.dtype.itemsize >= STREAMED_BYTES and moved >= CACHED_LOOP_BYTES:
                 streamed.append(at)
         else:
             index = indices[store.via]
             is_large = index.bound * store.dtype.itemsize >= STREAMED_BYTES
-            if is_large and (windows := _windows(HOST, index, blocks)):
-                streamed.append(at)
+            has_gaps = not is_onto(HOST, index)
+            if (is_large or has_gaps) and (windows := _windows(HOST, index, blocks)):
+                windowed.append(at)
                 bound.append(windows.on(HOST).astype(np.int64))
-            elif not is_onto(HOST, index):
+                if is_large:
+                    streamed.append(at)
+            elif has_gaps:
                 to_clear.append(at)
 
     gathers = {load.via: load.dtype.itemsize for load in kernel.loads if load.access == "gather"}
@@ -81,7 +87,7 @@ def prepare_map(
     spread = tuple(via for via, index in enumerate(indices) if index.spread)
     spread = spread if VECTOR_BITS == 512 and lanes > 1 else ()
 
-    straddling = tuple(x.shape[-1] < size and x.shape[-1] % lanes > 0 for x in layouts)
+    rows = tuple(Rows.of(layout, lanes) for layout in layouts)
 
     def code(careful: bool) -> MachineCode:
         variant = Variant(
@@ -90,13 +96,16 @@ def prepare_map(
             staged and not careful,
             size >= LONG,
             tuple(streamed),
+            tuple(windowed),
             scattered,
             spread,
-            straddling,
+            rows,
         )
         return compiled(map_code, kernel, variant)
 
-    each = min(BLOCKS_PER_TASK, -(-blocks // threads_for(blocks, work)))
+    threads = threads_for(blocks, work)
+    tasks = threads * -(-work // (threads * TASK_WORK))
+    each = -(-blocks // tasks)
     numbers = [number for layout in layouts for number in layout.numbers]
     quick = Launcher(code(False), -(-blocks // each), work, size, blocks, each, *numbers, *bound)
 
@@ -116,6 +125,12 @@ def prepare_map(
                 yield Launcher(total, 1, 64 * blocks, blocks)(buffers[at], args[at])
 
     return launch
+
+
+def _whole_arrays(kernel: Kernel) -> list[Load | Store]:
+    """Those with about an element for each of the loop's."""
+    loads = [x for x in kernel.loads if x.access in ("each", "gather")]
+    return [*loads, *(x for x in kernel.stores if x.access != "sum")]
 
 
 @plan

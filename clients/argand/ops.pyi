@@ -18,17 +18,17 @@ __all__ = [
     "ceil", "clip", "coalesce", "complex", "concat", "conj", "conv2d", "conv3d", "convolve", "copy",
     "cos", "cosh", "cumsum", "deg2rad", "diag", "diagonal", "diags", "divide", "einsum",
     "eliminate_zeros", "equal", "exp", "expm1", "expm_multiply", "eye", "fft", "fft2", "flat_index",
-    "floor", "full_like", "greater", "greater_equal", "ifft", "ifft2", "imag", "indices",
-    "isfinite", "isinf", "isnan", "kron", "kronsum", "leaky_relu", "less", "less_equal", "log",
-    "log10", "log1p", "log_determinant", "log_softmax", "logical_and", "logical_not", "logical_or",
-    "logical_xor", "logsumexp", "mask_as", "masked_matmul", "matmul", "max", "max_pool3d",
-    "maximum", "mean", "min", "minimum", "multiply", "mv", "neg", "norm", "not_equal", "ones_like",
-    "outer", "pad", "pow", "power", "rad2deg", "real", "reciprocal", "relu", "relu6", "reshape",
-    "rint", "roll", "scale", "scatter", "select", "sigmoid", "sign", "sin", "sinh", "slice",
-    "slogdet", "softmax", "solve", "sparse_coo_tensor", "sparse_csr_tensor", "sqrt", "square",
-    "stack", "stop_gradient", "subm_conv2d", "subm_conv3d", "subtract", "sum", "take", "tan",
-    "tanh", "to_dense", "to_sparse_coo", "to_sparse_csr", "trace", "transpose", "tril", "triu",
-    "unstack", "values", "vdot", "where", "with_values", "zeros_like",
+    "floor", "floor_divide", "full_like", "greater", "greater_equal", "ifft", "ifft2", "imag",
+    "indices", "isfinite", "isinf", "isnan", "kron", "kronsum", "leaky_relu", "less", "less_equal",
+    "log", "log10", "log1p", "log_determinant", "log_softmax", "logical_and", "logical_not",
+    "logical_or", "logical_xor", "logsumexp", "mask_as", "masked_matmul", "matmul", "max",
+    "max_pool3d", "maximum", "mean", "min", "minimum", "multiply", "mv", "neg", "norm", "not_equal",
+    "ones_like", "outer", "pad", "pow", "power", "rad2deg", "real", "reciprocal", "relu", "relu6",
+    "remainder", "reshape", "rint", "roll", "scale", "scatter", "select", "sigmoid", "sign", "sin",
+    "sinh", "slice", "slogdet", "softmax", "solve", "sparse_coo_tensor", "sparse_csr_tensor",
+    "sqrt", "square", "stack", "stop_gradient", "subm_conv2d", "subm_conv3d", "subtract", "sum",
+    "take", "tan", "tanh", "to_dense", "to_sparse_coo", "to_sparse_csr", "trace", "transpose",
+    "tril", "triu", "unstack", "values", "vdot", "where", "with_values", "zeros_like",
 ]
 
 def abs(x: TensorLike) -> Tensor:
@@ -192,6 +192,9 @@ def flat_index(indices: Sequence[TensorLike], shape: int | Sequence[int]) -> Ten
 def floor(x: TensorLike) -> Tensor:
     """The whole number at or below x."""
 
+def floor_divide(x: TensorLike, y: TensorLike) -> Tensor:
+    """x // y, of real values. A sparse x keeps its pattern. An integer divided by 0 gives 0."""
+
 def full_like(x: TensorLike, fill_value: builtins.complex, dtype: DTypeLike | None = None) -> Tensor:
     """The shape, pattern and by default the type of x, with one value in every stored entry."""
 
@@ -264,8 +267,10 @@ def logical_or(x: TensorLike, y: TensorLike) -> Tensor:
 def logical_xor(x: TensorLike, y: TensorLike) -> Tensor:
     """Whether just one is non-zero; of bools, `x ^ y`. Patterns combine as in add."""
 
-def logsumexp(x: TensorLike, axis: int | Sequence[int] | None = None, b: TensorLike | None = None, keepdim: bool = False, *, keepdims: bool = False) -> Tensor:
-    """log(sum(b * exp(x))) over all axes or some, without overflow. Absent entries take no part."""
+def logsumexp(x: TensorLike, axis: int | Sequence[int] | None = None, b: TensorLike | None = None, keepdim: bool = False, return_sign: bool = False, *, keepdims: bool = False) -> Tensor:
+    """log(sum(b * exp(x))) over all axes or some, without overflow. Absent entries take no part.
+
+    With `return_sign`, a dense x gives two results: the logarithm of the sum's size, and its sign."""
 
 def mask_as(x: TensorLike, mask: TensorLike) -> Tensor:
     """The values of x at the stored entries of `mask`, in the mask's format and order."""
@@ -316,9 +321,10 @@ def neg(x: TensorLike) -> Tensor:
     """The negative, -x."""
 
 def norm(x: TensorLike, ord: float | str | None = None, axis: int | Sequence[int] | None = None, keepdim: bool = False, *, keepdims: bool = False) -> Tensor:
-    """The Euclidean or Frobenius norm, over all axes or some; with `ord=1`, a vector's 1-norm.
+    """The Euclidean or Frobenius norm, over all axes or some.
 
-    It doesn't overflow unless the result does, and its gradient at 0 is 0."""
+    `ord` may be from 1 to inf along one axis, and 1, inf or "fro" over two. It doesn't overflow
+    unless the result does, and its gradient at 0 is 0."""
 
 def not_equal(x: TensorLike, y: TensorLike) -> Tensor:
     """x != y. A sparse tensor keeps its pattern, if the test is false at 0."""
@@ -354,6 +360,9 @@ def relu(x: TensorLike) -> Tensor:
 
 def relu6(x: TensorLike) -> Tensor:
     """min(max(x, 0), 6), of real values."""
+
+def remainder(x: TensorLike, y: TensorLike) -> Tensor:
+    """x % y, which has the sign of y. Otherwise it is as floor_divide."""
 
 def reshape(x: TensorLike, shape: int | Sequence[int]) -> Tensor:
     """The same elements, row-major, in another shape. One length may be -1, for what is left."""

@@ -112,7 +112,7 @@ def _by_other_ops(
         return None
     x, order = as_tensor(x), math.inf if ord == "inf" else ord
     axes, keepdim = named_axes(axis, x.ndim), keepdim or keepdims
-    sizes = abs(x.astype(as_float(x.dtype)))
+    sizes: Tensor = abs(x.astype(as_float(x.dtype)))
     if len(axes) == 2 and order in (1, math.inf):
         return sizes.sum(axes[order != 1], None, True).max(axes, keepdim)
     if len(axes) != 1 or isinstance(order, str) or not float(order) >= 1:

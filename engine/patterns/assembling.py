@@ -50,8 +50,8 @@ def placed(
 def kept_where(device: Device, pattern: Pattern, is_kept: Array) -> Picked:
     device.budget.require(SORT_BYTES * pattern.nnz, f"picking from {pattern.nnz:,} entries")
     first, *others = pattern.coords
-    is_csr = pattern.canonical and isinstance(first, Runs) and len(others) == 1
-    if is_csr and (fast := device.fast_plans(pattern.nnz)):
+    fast = pattern.canonical and device.fast_plans(pattern.nnz)
+    if fast and isinstance(first, Runs) and len(others) == 1:
         (offsets, cols), entries = fast.kept(Rows(first.offsets, others[0]), is_kept)
         source = Index(device, entries, pattern.nnz, unique=True)
         return Picked(Pattern([Runs(offsets), cols], canonical=True), source)

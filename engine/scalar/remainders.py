@@ -34,6 +34,6 @@ define("floor_divide", floor_divide, gradients=[None, None], cost=20)
 define(
     "remainder",
     remainder,
-    gradients=[lambda g, *_: g, lambda g, _, x, y: -g * x.map("floor_divide", y)],
+    gradients=[lambda g, _, x, y: g, lambda g, _, x, y: -g * x.map("floor_divide", y)],
     cost=20,
 )

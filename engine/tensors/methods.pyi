@@ -34,7 +34,11 @@ class Methods:
 
     def __contains__(self, item: Any) -> bool: ...
 
+    def __divmod__(self, other: Any) -> Any: ...
+
     def __float__(self) -> float: ...
+
+    def __floordiv__(self, other: Any) -> Any: ...
 
     def __format__(self, spec: str) -> str: ...
 
@@ -46,9 +50,17 @@ class Methods:
 
     def __invert__(self, *operands: Any) -> Tensor: ...
 
+    def __mod__(self, other: Any) -> Any: ...
+
     def __or__(self, *operands: Any) -> Tensor: ...
 
     def __rand__(self, *operands: Any) -> Tensor: ...
+
+    def __rdivmod__(self, other: Any) -> Any: ...
+
+    def __rfloordiv__(self, other: Any) -> Any: ...
+
+    def __rmod__(self, other: Any) -> Any: ...
 
     def __ror__(self, *operands: Any) -> Tensor: ...
 
@@ -166,6 +178,9 @@ class Methods:
     def cosh(self) -> Tensor:
         """The hyperbolic cosine."""
 
+    def count_nonzero(self, axis: Any = None, keepdims: bool = False) -> Tensor:
+        """How many elements are not zero."""
+
     def cumsum(self, axis: int | None = None, dtype: DTypeLike | None = None) -> Tensor:
         """The running sums along an axis of a dense tensor, or of its elements made flat."""
 
@@ -210,11 +225,14 @@ class Methods:
     def fft2(self, s: int | Sequence[int] | None = None, axes: int | Sequence[int] = (-2, -1), norm: str | None = None) -> Tensor:
         """fft along several axes, by default the last two, with the lengths `s`."""
 
-    def flatten(self) -> Tensor:
-        """The elements along one axis, row-major."""
+    def flatten(self, order: str = 'C') -> Tensor:
+        """The elements along one axis: row-major, or with order "F" column-major."""
 
     def floor(self) -> Tensor:
         """The whole number at or below x."""
+
+    def floor_divide(self, y: TensorLike) -> Tensor:
+        """x // y, of real values. A sparse x keeps its pattern. An integer divided by 0 gives 0."""
 
     def full_like(self, fill_value: builtins.complex, dtype: DTypeLike | None = None) -> Tensor:
         """The shape, pattern and by default the type of x, with one value in every stored entry."""
@@ -308,8 +326,10 @@ class Methods:
     def logical_xor(self, y: TensorLike) -> Tensor:
         """Whether just one is non-zero; of bools, `x ^ y`. Patterns combine as in add."""
 
-    def logsumexp(self, axis: int | Sequence[int] | None = None, b: TensorLike | None = None, keepdim: bool = False, *, keepdims: bool = False) -> Tensor:
-        """log(sum(b * exp(x))) over all axes or some, without overflow. Absent entries take no part."""
+    def logsumexp(self, axis: int | Sequence[int] | None = None, b: TensorLike | None = None, keepdim: bool = False, return_sign: bool = False, *, keepdims: bool = False) -> Tensor:
+        """log(sum(b * exp(x))) over all axes or some, without overflow. Absent entries take no part.
+
+        With `return_sign`, a dense x gives two results: the logarithm of the sum's size, and its sign."""
 
     def mask_as(self, mask: TensorLike) -> Tensor:
         """The values of x at the stored entries of `mask`, in the mask's format and order."""
@@ -359,10 +379,14 @@ class Methods:
     def neg(self) -> Tensor:
         """The negative, -x."""
 
-    def norm(self, ord: float | str | None = None, axis: int | Sequence[int] | None = None, keepdim: bool = False, *, keepdims: bool = False) -> Tensor:
-        """The Euclidean or Frobenius norm, over all axes or some; with `ord=1`, a vector's 1-norm.
+    def nonzero(self) -> tuple[Tensor, ...]:
+        """For each axis, the positions of the non-zero elements, row-major."""
 
-        It doesn't overflow unless the result does, and its gradient at 0 is 0."""
+    def norm(self, ord: float | str | None = None, axis: int | Sequence[int] | None = None, keepdim: bool = False, *, keepdims: bool = False) -> Tensor:
+        """The Euclidean or Frobenius norm, over all axes or some.
+
+        `ord` may be from 1 to inf along one axis, and 1, inf or "fro" over two. It doesn't overflow
+        unless the result does, and its gradient at 0 is 0."""
 
     def not_equal(self, y: TensorLike) -> Tensor:
         """x != y. A sparse tensor keeps its pattern, if the test is false at 0."""
@@ -387,11 +411,14 @@ class Methods:
     def power(self, factor: builtins.complex) -> Tensor:
         """x ** factor. For a sparse x the factor must be positive. A tensor as factor gives power."""
 
+    def prod(self, axis: int | Sequence[int] | None = None, keepdims: bool = False) -> Tensor:
+        """The product of a dense tensor's elements, whose gradient is right at zeros too."""
+
     def rad2deg(self) -> Tensor:
         """Radians to degrees."""
 
-    def ravel(self) -> Tensor:
-        """The elements along one axis, row-major."""
+    def ravel(self, order: str = 'C') -> Tensor:
+        """The elements along one axis: row-major, or with order "F" column-major."""
 
     def reciprocal(self) -> Tensor:
         """1 / x."""
@@ -402,14 +429,23 @@ class Methods:
     def relu6(self) -> Tensor:
         """min(max(x, 0), 6), of real values."""
 
-    def reshape(self, *lengths: Any, shape: Any = None) -> Tensor:
-        """The same elements, row-major, in another shape. One length may be -1, for what is left."""
+    def remainder(self, y: TensorLike) -> Tensor:
+        """x % y, which has the sign of y. Otherwise it is as floor_divide."""
+
+    def repeat(self, repeats: int | Sequence[int], axis: int | None = None) -> Tensor:
+        """Each slice along an axis so many times, or by default each element."""
+
+    def reshape(self, *lengths: Any, shape: Any = None, order: str = 'C') -> Tensor:
+        """The same elements, in row-major order or else "F", in another shape. One length may be -1."""
 
     def rint(self) -> Tensor:
         """The nearest whole number in each part, or of two the even one."""
 
     def roll(self, shift: int | Sequence[int], axis: int | Sequence[int] | None = None) -> Tensor:
         """x shifted along axes, with what leaves one end entering the other. By default, as if flat."""
+
+    def round(self, decimals: int = 0) -> Tensor:
+        """To so many decimals, with a half going to the even side."""
 
     def scale(self, factor: builtins.complex) -> Tensor:
         """x times a number."""

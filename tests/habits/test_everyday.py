@@ -49,7 +49,7 @@ LAZY = """
     x % 1; i // 2; 7 % i[::2]; divmod(x, -0.3)[0]; np.mod(X, v); np.log2(abs(x)); np.exp2(i)
     np.hypot(x, X); np.logaddexp(999 * x, 0); np.trunc(3 * x); np.sinc(z / 9); np.fabs(i)
     z.round(2); np.around(99 * i, -1); np.angle(z, deg=True); np.nan_to_num(x + [np.inf] * 6)
-    np.isclose(x, v + 1e-6 * i[0]); np.polyval(x, z); special.log1p(abs(x)); np.unwrap(9 * X, axis=0)
+    np.isclose(x, v + 1e-6 * i[0]); np.polyval(x, z); special.log1p(abs(x)); np.unwrap(9 * X)
     X.prod(0); np.prod(T, (0, 2), keepdims=True); np.ptp(X, 1); np.average(X, 1, abs(x))
     np.add.reduce(X); np.maximum.reduce(X, 1); np.subtract.outer(x, X); np.diff(X, prepend=0)
     np.trapezoid(X, x); np.tile(X, (2, 1, 2)); X.repeat(2, 1); np.repeat(i, [1, 0, 2, 3])

@@ -83,10 +83,8 @@ def logaddexp(x: Any, y: Any) -> Tensor:
 def sinc(x: Tensor) -> Tensor:
     """Near 0 by its series, whose derivatives lose no digits."""
     is_small = abs(turn := x * math.pi) < 0.25
-    series = functools.reduce(
-        lambda rest, n: 1 - rest * turn**2 / (n * (n + 1)), range(12, 0, -2), 1
-    )
-    return apply("where", is_small, series, turn.sin() / turn)
+    series = polyval([(-1) ** n / math.factorial(2 * n + 1) for n in range(6, -1, -1)], turn**2)
+    return apply("where", is_small, astype(series, turn.dtype), turn.sin() / turn)
 
 
 @idiom
@@ -104,7 +102,7 @@ def nan_to_num(x: Tensor, nan: float = 0.0, posinf: Any = None, neginf: Any = No
 @idiom
 def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Tensor:
     x, y = as_tensor(a), as_tensor(b) * 1.0
-    close = (abs(x - y) <= atol + rtol * abs(y)) & y.isfinite() | (x == y)
+    close = abs(x - y).less_equal(atol + rtol * abs(y)) & y.isfinite() | (x == y)
     return close | (x.isnan() & y.isnan()) if equal_nan else close
 
 

@@ -34,7 +34,7 @@ def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Tensor:
     heights = moveaxis(as_tensor(y), axis, -1)
     if x is not None:
         dx = diff(x if np.ndim(x) == 1 else moveaxis(as_tensor(x), axis, -1))
-    return ((heights[..., 1:] + heights[..., :-1]) * dx / 2).sum(-1)
+    return ((heights[..., 1:] + heights[..., :-1]).multiply(dx) / 2).sum(-1)
 
 
 @idiom

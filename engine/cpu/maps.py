@@ -11,7 +11,7 @@ import numpy as np
 
 from argand.engine.cpu import moving
 from argand.engine.cpu.jit import VECTOR_BITS, MachineCode
-from argand.engine.cpu.launch import Launcher, compiled
+from argand.engine.cpu.launch import WARM_BYTES, Launcher, compiled
 from argand.engine.cpu.map_code import (
     BLOCK,
     Variant,
@@ -32,10 +32,10 @@ from argand.engine.ir.layout import Layout
 from argand.engine.patterns.index import Index, is_onto
 from argand.engine.runtime.device import HOST, Device, plan
 from argand.engine.runtime.dtypes import BOOL
+from argand.engine.runtime.symbols import most
 from argand.engine.scalar import FUNCTIONS
 from argand.engine.scalar.casts import storage
 
-TASK_WORK = 1 << 22  # with much less, claiming tasks would show
 CACHED_LOOP_BYTES = 1 << 24  # a loop that moves fewer leaves its results in the last cache
 LONG = 1 << 15  # elements; the arrays of a shorter loop are likely in the cache
 STAGED_SIZE, STAGED_COST = 256, 5  # of a loop, and of its dearest step
@@ -50,7 +50,7 @@ def prepare_map(
     lanes = VECTOR_BITS // (
         8 * max([narrowest, *(storage(value.dtype).itemsize for value in varying)])
     )
-    blocks = max(1, size // BLOCK)
+    blocks = most(1, size // BLOCK)
     costs = [FUNCTIONS[v.function].cost if isinstance(v, Apply) else 4 for v in kernel.values]
     work = size * 2 * (sum(costs) + 4 * len(kernel.stores))
     # Two vectors at once hide each other's latency, where there are registers for them.
@@ -104,7 +104,7 @@ def prepare_map(
         return compiled(map_code, kernel, variant)
 
     threads = threads_for(blocks, work)
-    tasks = threads * -(-work // (threads * TASK_WORK))
+    tasks = threads * -(-work // (threads * WARM_BYTES))  # claiming more would show
     each = -(-blocks // tasks)
     numbers = [number for layout in layouts for number in layout.numbers]
     quick = Launcher(code(False), -(-blocks // each), work, size, blocks, each, *numbers, *bound)

@@ -9,6 +9,7 @@ from argand.engine.cpu.assembler import I1, I8, I32, I64, Pointer, Register
 from argand.engine.patterns.index import Index
 from argand.engine.runtime.buffers import ALIGNMENT
 from argand.engine.runtime.device import HOST
+from argand.engine.runtime.symbols import recorded
 
 STREAMED_BYTES = 1 << 22  # a smaller array is better left in the cache for its next reader
 CACHED_BYTES = 1 << 20
@@ -17,6 +18,7 @@ LINE = ALIGNMENT
 AHEAD = 32 * LINE
 
 
+@recorded
 def is_scattered(index: Index | None, nbytes: int) -> bool:
     """Whether rows of `nbytes` read through an index miss the caches, judging by a sample."""
     if index is None or index.bound * nbytes < CACHED_BYTES:

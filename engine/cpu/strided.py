@@ -28,7 +28,7 @@ class Rows(NamedTuple):
         outer = outer[layout.type.is_one_slice :]
         is_short = outer and length in SHORT_ROWS and layout.looked_up != len(layout.shape) - 1
         if is_short and (len(outer) == 1 or outer[-1] * length % lanes == 0):
-            return cls(length)
+            return cls(int(length))
         return cls(straddled=bool(outer) and length % lanes > 0)
 
 

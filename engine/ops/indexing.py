@@ -20,6 +20,7 @@ from argand.engine.ops.table import Rule, op
 from argand.engine.patterns.pattern import positions
 from argand.engine.runtime.dtypes import INT64
 from argand.engine.runtime.spec import MAX_LENGTH, UNKNOWN, Spec, dense
+from argand.engine.runtime.symbols import is_recording
 from argand.engine.tensors.graph import Call, Tensor, apply, as_tensor, flatten, holds_tensors
 from argand.engine.tensors.methods import method
 
@@ -144,7 +145,12 @@ def _bound(given: Any, default: int) -> int:
 
 
 def _reshaped(x: Tensor, shape: list[int]) -> Tensor:
-    return x if tuple(shape) == x.spec.shape else apply("reshape", x, shape)
+    """The longest axis is left unsaid, so that the graph is the same if its length changes."""
+    if tuple(shape) == x.spec.shape:
+        return x
+    if shape and min(shape) > 0:
+        shape[shape.index(max(shape))] = -1
+    return apply("reshape", x, shape)
 
 
 def _merged(arrays: list[Any], lengths: list[int]) -> Any:
@@ -205,7 +211,7 @@ def __getitem__(x: Tensor, key: Any) -> Tensor:
     spelled = []
     for item in key if type(key) is tuple else (key,):
         parts = (item.start, item.stop, item.step) if type(item) is slice else (item,)
-        if not PLAIN_INDICES.issuperset(map(type, parts)):
+        if is_recording() or not PLAIN_INDICES.issuperset(map(type, parts)):
             return _of_its_own(x, key)
         spelled.append(parts if type(item) is slice else item)
     for spec, call in _plain_steps(x.spec, tuple(spelled)):

@@ -57,7 +57,7 @@ def mean(
     """The sum divided by the number of elements summed, absent ones included."""
     averaged = named(dtype) if dtype else as_float(x.dtype)
     spec, add_up = sum_(x, axis, as_float(averaged).name, keepdim)
-    count = math.prod(float(x.shape[at]) for at in axes_of(axis, x.ndim))
+    count = math.prod([1.0, *(x.shape[at] for at in axes_of(axis, x.ndim))])
 
     def lower(lowering: Lowering, x: Lowered) -> Lowered:
         total = add_up(lowering, x)

@@ -19,7 +19,7 @@ def signature(name, dtype):
     special |= dict.fromkeys(["where", "choose"], (BOOL, dtype, dtype))
     special |= dict.fromkeys(["and", "or", "xor"], (BOOL, BOOL)) | {"not": [BOOL]}
     ordered = ["less", "less_equal", "greater", "greater_equal", "maximum", "minimum"]
-    special |= dict.fromkeys(["complex", *ordered], (real, real))
+    special |= dict.fromkeys(["complex", "floor_divide", "remainder", *ordered], (real, real))
     special |= dict.fromkeys(["floor", "ceil"], (real,))
     return special.get(name) or [dtype] * (len(function.gradients) or 1)
 

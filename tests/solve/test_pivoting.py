@@ -39,8 +39,8 @@ def test_a_long_elimination_goes_on_after_a_pause(cpu, without_python):
     b = normal(A.shape[0], dtype=float)
     x, _, back = with_gradients(cpu, A, b)
     assert 3 * side**4 > elimination.WORK_AT_ONCE
-    assert_close(A @ x, b)
-    assert_close(A.T @ back, 2 * x)
+    assert_close(A @ x, b, 1e-8)
+    assert_close(A.T @ back, 2 * x, 1e-8)
 
 
 def test_factors_that_outgrow_their_room_are_made_again_with_the_same_bits(cpu, monkeypatch):

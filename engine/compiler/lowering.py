@@ -78,7 +78,7 @@ class Guard:
 class Compiled(NamedTuple):
     tape: Tape
     outputs: list[tuple[Spec, Pattern | None]]
-    guards: list[Guard] | None  # None: a pattern rests on values, so it serves only once
+    guards: list[Guard] | None  # None if it is not to be kept, as when a pattern rests on values
 
     def serves(self, inputs: Sequence[Value]) -> bool:
         return all(guard.holds(inputs) for guard in self.guards or ())

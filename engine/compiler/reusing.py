@@ -8,13 +8,15 @@ from argand.engine.compiler.lowering import Compiled, Lowering
 from argand.engine.ir.backend import Backend
 from argand.engine.ir.instructions import Checkpoint
 from argand.engine.patterns.pattern import Pattern
-from argand.engine.runtime.cache import holdings
+from argand.engine.runtime.cache import Footprint, holdings
+from argand.engine.runtime.device import in_passing
 from argand.engine.runtime.dtypes import Array
 from argand.engine.runtime.spec import MAX_RANK
 from argand.engine.runtime.templates import Templates, with_lengths, without_lengths
 from argand.engine.tensors.graph import Call, Graph
 from argand.engine.tensors.value import Value
 
+MOST_PATTERNS, FINGERPRINT_BYTES = 4096, 80
 BUDGET_SHARE = 8  # a replayed tape has room to spare, which a run so near the budget can't afford
 
 
@@ -44,6 +46,27 @@ class _Family:
         return isinstance(other, _Family) and self._identity == other._identity
 
 
+class _History:
+    """What is known of a family."""
+
+    def __init__(self) -> None:
+        self.templates = Templates()
+        self._patterns: dict[int, None] = {}  # the fingerprints of the latest
+
+    @property
+    def parts(self) -> list[object]:
+        return [self.templates, Footprint(FINGERPRINT_BYTES * MOST_PATTERNS * bool(self.templates))]
+
+    def are_new(self, patterns: Sequence[Pattern | None]) -> bool:
+        """Whether there are patterns, and none came before. Most such never come again."""
+        found = [pattern.coords[-1].fingerprint for pattern in patterns if pattern]
+        are_new = bool(found) and self._patterns.keys().isdisjoint(found)
+        if len(self._patterns) >= MOST_PATTERNS:
+            self._patterns.clear()
+        self._patterns.update(dict.fromkeys(found))
+        return are_new
+
+
 def compile_graph(
     backend: Backend,
     graph: Graph,
@@ -54,13 +77,18 @@ def compile_graph(
     """The cache can't free plans that are in use, so lowering and each run pay for theirs."""
     device, family = backend.device, _Family(graph, inputs)
     patterns = [value.pattern for value in inputs]
-    templates = device.cache.get(family, Templates)
+    history = device.cache.get(family, _History)
+    templates = history.templates
+    compiled: Compiled | None
     with device.selected(), device.budget.holding(patterns) as given:
-        compiled: Compiled | None = templates.replay(family.lengths, patterns, arrays)
+        if not (templates and history.are_new(patterns)):
+            compiled = templates.replay(family.lengths, patterns, arrays)
+        elif compiled := in_passing(templates.replay, family.lengths, patterns, arrays):
+            compiled = compiled._replace(guards=None)
         if not compiled:
             work = functools.partial(_compile_symbols, backend, graph, inputs, checkpoint)
             if compiled := templates.record(work, family.lengths, patterns, arrays):
-                device.cache.store(family, templates)
+                device.cache.store(family, history)
         if not compiled or BUDGET_SHARE * compiled.tape.peak > device.budget.limit:
             compiled = Lowering(backend, inputs, arrays, checkpoint).compile(graph)
     compiled.tape.peak += sum(n for at, n in holdings(compiled).items() if at not in given)

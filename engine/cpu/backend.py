@@ -180,10 +180,12 @@ def _stripes(device: Device, rows: Index, threads: int) -> HostArray:
     return np.stack([edges[:-1], edges[1:], *entries], axis=1, dtype=np.int64)
 
 
+def _is_unsorted(rows: Index) -> bool:
+    return not (isinstance(rows, Runs) or rows.partial) and _ever_falls(HOST, rows)
+
+
 @plan
-def _is_unsorted(device: Device, rows: Index) -> bool:
-    if isinstance(rows, Runs) or rows.partial:
-        return False
+def _ever_falls(device: Device, rows: Index) -> bool:
     positions = rows.on(device)
     return bool((positions[1:] < positions[:-1]).any())
 
@@ -252,7 +254,12 @@ def _adding(count: int, dtype: DType) -> Kernel:
 def _segments(
     rows: Index, cols: Index | None, width: int, dtype: DType, conjugate: Conjugate
 ) -> Launch:
-    if width == 1 and _is_unsorted(HOST, rows) and _copies(HOST, rows):
+    if (
+        width == 1
+        and not isinstance(rows, Runs)
+        and _is_unsorted(HOST, rows)
+        and _copies(HOST, rows)
+    ):
         return _scattered_sums(rows, cols, dtype, conjugate)
     offsets, order = grouping(HOST, rows)
     cols = compose(HOST, cols, order) if cols and order else cols
@@ -304,8 +311,7 @@ def _spgemm(product: Product, dtype: DType, target: str, conjugate: Conjugate) -
     a, b, c = product
     indices, terms = (*a, *b, *c), _terms_before_rows(HOST, product)
     summed_along = {"c": a, "a": b}.get(target) if dtype.kind in "fc" else None
-    passes = split_segments(HOST, summed_along.offsets, LONGEST_SUM) if summed_along else ()
-    compensated = len(passes) > 1
+    compensated = bool(summed_along and summed_along.offsets.longest_step > LONGEST_SUM)
     scattered = is_scattered(a.cols, b.cols.size * dtype.itemsize // a.cols.bound + 1)
     types = tuple(index.dtype for index in indices)
     function = compiled(spgemm_code, dtype, types, target, conjugate, compensated, scattered)

@@ -62,15 +62,12 @@ def by_rows(
 
 @recorded
 def _cut(terms: HostArray, nbytes: int) -> tuple[HostArray, int]:
-    rows = len(terms) - 1
-    work = (int(terms[-1]) + rows) * nbytes
+    rows, total = len(terms) - 1, terms.item(-1)
+    work = (total + rows) * nbytes
     tasks = tasks_for(rows, work)
-    return _boundaries(terms, tasks) if tasks > 1 else np.array([0, rows], np.int64), work
-
-
-def _boundaries(terms: HostArray, tasks: int) -> HostArray:
-    """A cut after every so many terms, and after every so many rows, since empty ones cost too."""
-    rows, shares = len(terms) - 1, np.arange(1, tasks) / tasks
-    cuts = np.searchsorted(terms, (shares * terms[-1]).astype(terms.dtype))
-    even = (shares[3::4] * rows).astype(np.int64)
-    return np.unique(np.concatenate([[0, rows], cuts, even], dtype=np.int64))
+    # Cuts after every so many terms, and after every so many rows, since empty ones cost too.
+    cuts = {0, rows, *(rows * task // tasks for task in range(4, tasks, 4))}
+    if tasks > 1:
+        shares = [total * task // tasks for task in range(1, tasks)]
+        cuts.update(terms.searchsorted(np.array(shares, terms.dtype)).tolist())
+    return np.array(sorted(cuts), np.int64), work

@@ -4,7 +4,7 @@ from typing import Literal, NamedTuple
 
 from argand.engine.patterns.index import Index, Runs
 from argand.engine.runtime.device import Device, plan
-from argand.engine.runtime.dtypes import DType
+from argand.engine.runtime.dtypes import DType, index_dtype_for
 
 NARROW_BYTES = 256
 
@@ -43,5 +43,8 @@ def even_runs(device: Device, outer: int, length: int, rows: int) -> Runs:
     """The block of each row, for `outer` runs of `length` rows that are cut after every `rows`."""
     xp, count = device.xp, -(-length // rows)
     device.budget.require(24 * outer * count, "the runs along an axis")
-    starts = xp.arange(outer + 1)[:, None] * length + xp.arange(count) * rows
-    return Runs(Index(device, starts.ravel()[: outer * count + 1], outer * length + 1))
+    bound = outer * length + 1
+    starts = xp.arange(0, bound, length, dtype=index_dtype_for(bound))
+    if count > 1:
+        starts = (starts[:, None] + xp.arange(count) * rows).ravel()[: outer * count + 1]
+    return Runs(Index(device, starts, bound))

@@ -6,6 +6,7 @@ from collections.abc import Hashable
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse._sparsetools import coo_tocsr
 
 from argand.engine.runtime.cache import Footprint
 from argand.engine.runtime.device import HOST, Device, plan
@@ -14,7 +15,7 @@ from argand.engine.runtime.forks import computed_once
 from argand.engine.runtime.recording import shared
 
 ABSENT = -1
-SAMPLED = 4096  # positions that make a fingerprint
+SAMPLED = 1024  # positions that make a fingerprint
 
 
 @shared
@@ -56,6 +57,12 @@ class Index:
     def parts(self) -> list[object]:
         """It is charged by its arrays, since programs hold those too."""
         return [*self._copies.values()]
+
+    @computed_once
+    def longest_step(self) -> int:
+        """Of offsets, the most entries between two neighbours."""
+        array = next(iter(self._copies.values()))
+        return int((array[1:] - array[:-1]).max()) if self.size > 1 else 0
 
     @computed_once
     def fingerprint(self) -> int:
@@ -145,10 +152,12 @@ class Grouping(NamedTuple):
     order: Index | None
 
 
-@plan
 def grouping(device: Device, index: Index) -> Grouping:
-    if isinstance(index, Runs):
-        return Grouping(index.offsets, None)
+    return Grouping(index.offsets, None) if isinstance(index, Runs) else _grouping(device, index)
+
+
+@plan
+def _grouping(device: Device, index: Index) -> Grouping:
     device.budget.require(
         20 * (index.bound + index.size), f"grouping entries into {index.bound:,} rows"
     )
@@ -157,8 +166,8 @@ def grouping(device: Device, index: Index) -> Grouping:
         order = xp.flatnonzero(positions != ABSENT)
         positions = positions[order]
     in_order = bool((positions[1:] >= positions[:-1]).all())
-    if not in_order and (fast := device.fast_plans(positions.size)):
-        offsets, by_position = fast.bucket(positions, index.bound)
+    if not in_order and xp is np:
+        offsets, by_position = _bucketed(positions, index.bound)
     else:
         offsets = offsets_of(device, histogram(device, positions, index.bound))
         by_position = None if in_order else stable_order(device, positions, index.bound)
@@ -168,6 +177,16 @@ def grouping(device: Device, index: Index) -> Grouping:
         Index(device, offsets, positions.size + 1),
         None if order is None else Index(device, order, index.size, unique=True),
     )
+
+
+def _bucketed(positions: HostArray, bound: int) -> tuple[HostArray, HostArray]:
+    """Offsets and order by a counting sort: SciPy's, whose public way in takes far longer."""
+    size, dtype = positions.size, index_dtype_for(max(bound, positions.size))
+    offsets, order = np.empty(bound + 1, dtype), np.empty(size, dtype)
+    entries, unused = np.arange(size, dtype=dtype), np.empty((2, size), bool)
+    rows = positions.astype(dtype, copy=False)
+    coo_tocsr(bound, size, size, rows, entries, unused[0], offsets, order, unused[1])
+    return offsets, order
 
 
 @plan

@@ -72,11 +72,15 @@ def unravel_keys(keys: Array, shape: Shape) -> list[Array]:
     return [keys, *reversed(coords)][: len(shape)]
 
 
-@plan
 def flat_positions(device: Device, pattern: Pattern, axes: tuple[int, ...]) -> Index:
     """Each entry's position in a dense array of these axes."""
     if len(axes) == 1 < len(pattern.shape):
         return pattern.coords[axes[0]]
+    return _flat_positions(device, pattern, axes)
+
+
+@plan
+def _flat_positions(device: Device, pattern: Pattern, axes: tuple[int, ...]) -> Index:
     shape = tuple(pattern.shape[axis] for axis in axes)
     if math.prod(shape) >= 2**63:
         device.budget.require(math.prod(shape), f"an array of shape {shape}")
@@ -184,6 +188,8 @@ def _folded_offsets(crows: Any, shape: Shape, nnz: int) -> HostArray:
         )
     if not batches:
         flat, rows = np.zeros(1, INT64), 0
+    if batches == 1 and flat[0] == 0 and flat[-1] == nnz and (flat[1:] >= flat[:-1]).all():
+        return flat
     pointers = flat.reshape(-1, rows + 1)
     if pointers[:, 0].any():
         at = int(np.argmax(pointers[:, 0] != 0)) * (rows + 1)
@@ -197,7 +203,5 @@ def _folded_offsets(crows: Any, shape: Shape, nnz: int) -> HostArray:
         raise TensorError(
             f"crows[{flat.size - 1}] brings the entries to {ends[-1]}, but cols has {nnz}"
         )
-    if len(pointers) == 1:
-        return flat
     starts = ends - pointers[:, -1].astype(INT64)
     return np.append(pointers[:, :-1].astype(INT64) + starts[:, None], nnz)

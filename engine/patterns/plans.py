@@ -29,10 +29,12 @@ class Coalesced(NamedTuple):
     slots: Index | None
 
 
-@plan
 def has_duplicates(device: Device, pattern: Pattern) -> bool:
-    if pattern.canonical:
-        return False
+    return not pattern.canonical and _repeats(device, pattern)
+
+
+@plan
+def _repeats(device: Device, pattern: Pattern) -> bool:
     keys, _ = linearize(device, pattern.on(device), pattern.shape)
     keys.sort()
     return bool((keys[1:] == keys[:-1]).any())

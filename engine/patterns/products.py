@@ -23,26 +23,29 @@ from argand.engine.runtime.dtypes import Array, index_dtype_for
 TERMS_AT_ONCE = 1 << 22  # of a product, while its pattern is worked out
 
 
-@plan
 def split_segments(device: Device, offsets: Index, limit: int) -> tuple[Index, ...]:
     """Offsets of passes that add up the same segments, at most `limit` terms at a time.
 
     The first pass runs over the terms, and each later one over the sums of the pass before. That
     bounds rounding errors, and shares out a very long row.
     """
+    return (offsets,) if offsets.longest_step <= limit else _passes(device, offsets, limit)
+
+
+@plan
+def _passes(device: Device, offsets: Index, limit: int) -> tuple[Index, ...]:
     xp = device.xp
     passes: list[Index] = []
-    while True:
+    while offsets.longest_step > limit:
         starts = offsets.on(device)
         lengths = xp.diff(starts)
-        if int(lengths.max()) <= limit:
-            return (*passes, offsets)
         pieces = (lengths + (limit - 1)) // limit
         first = offsets_of(device, pieces)
         within = xp.arange(int(first[-1])) - repeat(device, first[:-1], pieces)
         cuts = repeat(device, starts[:-1], pieces) + within * limit
         passes.append(Index(device, xp.concatenate([cuts, starts[-1:]]), offsets.bound))
         offsets = Index(device, first, cuts.size + 1)
+    return (*passes, offsets)
 
 
 class Product(NamedTuple):

@@ -3,7 +3,7 @@
 import threading
 import weakref
 from collections import Counter, OrderedDict, deque
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -28,24 +28,24 @@ class Footprint:
 
 def holdings(*things: object) -> dict[int, int]:
     """The `nbytes` of each object within `things`, by id, looking into sequences and `parts`."""
-    return {
-        id(leaf): nbytes
-        for leaf in _leaves(things)
-        if isinstance(nbytes := getattr(leaf, "nbytes", None), int)
-    }
+    found: dict[int, int] = {}
+    for leaf in _leaves(things):
+        if type(nbytes := getattr(leaf, "nbytes", None)) is int:
+            found[id(leaf)] = nbytes
+    return found
 
 
-def _leaves(thing: object, closed: str = "") -> Iterator[Any]:
+def _leaves(thing: object, closed: str = "") -> list[Any]:
     """What has the attribute `closed` is not looked into."""
-    pending, opened = [thing], {}
-    while pending:
-        thing = pending.pop()
-        parts = thing if isinstance(thing, tuple | list) else getattr(thing, "parts", None)
+    pending, leaves, opened = [thing], [], set()
+    for thing in pending:  # which grows meanwhile, and keeps alive what `opened` has the ids of
+        parts = thing if isinstance(thing, (tuple, list)) else getattr(thing, "parts", None)
         if parts is None or (closed and hasattr(thing, closed)):
-            yield thing
+            leaves.append(thing)
         elif id(thing) not in opened:
-            opened[id(thing)] = thing
+            opened.add(id(thing))
             pending += parts
+    return leaves
 
 
 def _trace(key: Hashable) -> Hashable:

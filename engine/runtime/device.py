@@ -2,7 +2,8 @@
 
 import contextlib
 import functools
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Hashable
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import numpy as np
@@ -106,16 +107,36 @@ def follow_memory_setting() -> None:
         HOST_BUDGET.set_limit(nbytes)
 
 
+class _Passing(threading.local):
+    plans: dict[Hashable, Any] | None = None
+
+
+_PASSING = _Passing()
+
+
+def in_passing(work: Callable[..., T], *args: Any) -> T:
+    """The plans that this work makes are not kept after it."""
+    try:
+        _PASSING.plans = {}
+        return work(*args)
+    finally:
+        _PASSING.plans = None
+
+
 def plan(make: Callable[Concatenate[Device, P], T]) -> Callable[Concatenate[Device, P], T]:
     """Cache a function of patterns and indices, which count as equal only if identical."""
 
     @functools.wraps(make)
     def cached(device: Device, /, *args: P.args, **kwargs: P.kwargs) -> T:
-        def work_out() -> T:
+        key, passing = (make, *args, *kwargs.items()), _PASSING.plans
+        made: T | None = device.cache.find(key)
+        if made is None and (passing is None or (made := passing.get((device, key))) is None):
             with device.budget.planning():
-                return make(device, *args, **kwargs)
-
-        made = device.cache.get((make, *args, *kwargs.items()), work_out)
+                made = make(device, *args, **kwargs)
+            if passing is None:
+                device.cache.store(key, made)
+            else:
+                passing[device, key] = made
         device.budget.hold(made, "a sparse pattern of the graph")
         return made
 

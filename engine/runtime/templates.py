@@ -37,6 +37,9 @@ class Templates:
         self._varying: set[int] = set()
         self._wait, self._wasted = PATIENCE, 0
 
+    def __len__(self) -> int:
+        return len(self._templates)
+
     @property
     def parts(self) -> list[object]:
         replays = [template.replay for template in self._templates]

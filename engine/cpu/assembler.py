@@ -220,6 +220,7 @@ class Code:
         self._arguments = 3
         self.status = self.frame.at(1)
         self.may_fail = False
+        self.result: Register | None = None  # for Python, if that calls it
         self.task_count = self.integer()
 
     def integer(self) -> Register:
@@ -350,5 +351,6 @@ class Code:
 
     def __str__(self) -> str:
         own = [text for _, _, text in self._functions.values()]
-        kernel = self._definition("void @kernel(ptr %frame)", "void")
+        head = f"{self.result.type if self.result else 'void'} @kernel(ptr %frame)"
+        kernel = self._definition(head, str(self.result or "void"))
         return "\n".join([*self.externals.values(), *own, kernel, "!0 = !{i32 1}", "!1 = !{}"])

@@ -9,7 +9,7 @@ import ctypes
 import functools
 import threading
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -29,12 +29,13 @@ WATCH_MICROSECONDS = 200
 
 class Crew:
     def __init__(self) -> None:
+        self._board = immortal(np.empty(BERTHS + BERTH * MOST_HELPERS, np.int64))
+        self.address: int = self._board.ctypes.data
         self.after_fork()
         reset_after_fork(self)
 
     def after_fork(self) -> None:
-        self._board = immortal(np.zeros(BERTHS + BERTH * MOST_HELPERS, np.int64))
-        self.address: int = self._board.ctypes.data
+        self._board.fill(0)
         self.size, self._hiring = 0, threading.Lock()
 
     def hire(self, count: int) -> None:
@@ -98,14 +99,14 @@ def _call(kernel: Register, frame: Register) -> None:
     kernel.code.line(f"call void {kernel.cast('inttoptr', PTR).name}({frame})")
 
 
-def native(code: Code) -> Callable[[int], object]:
-    """Code that Python calls with a frame's address, and without the GIL."""
-    return ctypes.CFUNCTYPE(None, ctypes.c_void_p)(immortal(MachineCode(code)).address)
+def native(code: Code, result: Any, argument: Any) -> Callable[[Any], Any]:
+    """Code that Python calls without the GIL, given the C types of its result and its frame."""
+    return ctypes.CFUNCTYPE(result, argument)(immortal(MachineCode(code)).address)
 
 
 @functools.cache
 def _helper() -> Callable[[int], object]:
-    return native(_helper_code())
+    return native(_helper_code(), None, ctypes.c_void_p)
 
 
 def _new_lock() -> int:

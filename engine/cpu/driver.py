@@ -1,7 +1,7 @@
 """The native loop that plays a tape, and how a tape is spelled for it, in words of 64 bits.
 
-A place is two words: the number of a block of memory, and an offset. Block 0 starts at address 0,
-so integers and the addresses of constants are places too.
+A place is two words: the number of a block of memory, and an offset. Block ABSOLUTE starts at
+address 0, so integers and the addresses of constants are places too.
 """
 
 import enum
@@ -10,26 +10,23 @@ from argand.engine.cpu.assembler import I8, I64, PTR, Code, Pointer, Register, V
 from argand.engine.cpu.crew import share
 from argand.engine.cpu.system_code import is_within, microseconds, usual_float_mode
 
-# NumPy's ABI puts an array's data pointer right after the object header. The driver reads it from
-# there, given the array's id, because asking NumPy for it takes longer than a small kernel.
-DATA_OFFSET = object.__basicsize__
+# The driver is given a list of arrays, and reads their addresses from the objects themselves,
+# because asking NumPy for one takes longer than a small kernel. These follow an object's header.
+ARRAY_DATA, LIST_LENGTH, LIST_ITEMS = 0, 0, 1
 
+ABSOLUTE = -1
 MOST_ARGUMENTS = 1020
 PAUSE_MICROSECONDS = 20_000
 WORK_PER_LOOK = 1 << 18  # between looks at the clock
 STEP_WORK = 256  # of any step, however small
 
-# The driver's own frame. It ends with 0 for block 0, and the id of each other block's array.
-TAPE, BLOCK_COUNT, AT, BOARD, BLOCKS = range(5)
-STOP = TAPE
-
 # An instruction starts with its kind.
 CALL, JUMP, HOST_CALL, END = range(4)
 # A call goes on with these words, and then a place for each argument.
-KERNEL, CAREFUL, HELPERS, WORK, FIRST_TASK, END_TASK, TASKS, ARGUMENTS, PLACES = range(1, 10)
+KERNEL, CAREFUL, BOARD, HELPERS, WORK, FIRST_TASK, END_TASK, TASKS, ARGUMENTS, PLACES = range(1, 11)
 NO_GUARD, NOT_COMPILED = 0, 1  # in place of the careful kernel's address
-# A jump goes on with its target, and then the place of a byte. It is taken if that is zero.
-TARGET, FLAG, JUMP_WORDS = 1, 2, 4
+# A jump goes on with its distance, and then the place of a byte. It is taken if that is zero.
+DISTANCE, FLAG, JUMP_WORDS = 1, 2, 4
 
 
 class Stop(enum.IntEnum):
@@ -41,27 +38,34 @@ class Stop(enum.IntEnum):
     GUARD = 4
 
 
+STOPS = 8
+
+
 def driver_code() -> Code:
-    """Plays from the word AT until it must stop, and leaves where and why in its frame."""
+    """Its frame is a list of the blocks and then the words, which it plays until it must stop.
+
+    It returns 0 at the end, or else how many words it has gone on, times STOPS, plus a Stop.
+    """
     code = Code()
-    at, stop = Variable(code.frame.position(AT)), Variable(code.constant(I64, 0))
-    tape, board = (
-        Pointer(code.frame.position(x).cast("inttoptr", PTR), I64) for x in (TAPE, BOARD)
-    )
-    blocks = code.frame.at(BLOCKS)
-    with code.loop(1, code.frame.position(BLOCK_COUNT)) as number:
-        header = Pointer(blocks.position(number).cast("inttoptr", PTR), I8)
-        blocks.at(number).store(Pointer(header.at(DATA_OFFSET).address, I64).load())
+    at, stop = Variable(code.constant(I64, 0)), Variable(code.constant(I64, 0))
+    fields = _fields(code.frame.address)
+    blocks = _words_at(fields.position(LIST_ITEMS))
+
+    def address(block: Register) -> Register:
+        return _fields(blocks.position(block).cast("inttoptr", PTR)).position(ARRAY_DATA)
+
+    tape = _words_at(address(fields.position(LIST_LENGTH) - 1))
     frame = Pointer(code.stack(I64, 4 + MOST_ARGUMENTS), I64)
     work, start = Variable(code.constant(I64, 0)), Variable(code.constant(I64, 0))
 
     def place(words: Pointer) -> Register:
-        return blocks.position(words.load()) + words.position(1)
+        block, offset = words.load(), words.position(1)
+        return block.equals(ABSOLUTE).choose(offset, address(block.at_least(0)) + offset)
 
     def launch(step: Pointer, kernel: Register) -> None:
         frame.store(step.position(FIRST_TASK))
         frame.at(1).store(kernel.like(0))
-        share(board, kernel, frame, step.position(HELPERS))
+        share(_words_at(step.position(BOARD)), kernel, frame, step.position(HELPERS))
 
     def call(step: Pointer) -> None:
         count = step.position(ARGUMENTS)
@@ -91,13 +95,20 @@ def driver_code() -> Code:
             call(step)
         with code.when(kind.equals(JUMP)):
             flag = Pointer(place(step.at(FLAG)).cast("inttoptr", PTR), I8).load()
-            at.set(flag.equals(0).choose(step.position(TARGET), at.get() + JUMP_WORDS))
+            at.set(at.get() + flag.equals(0).choose(step.position(DISTANCE), JUMP_WORDS))
         with code.when(kind >= HOST_CALL):
             stop.set(kind)
         work.set(work.get() + STEP_WORK)
         with code.when(work.get() > WORK_PER_LOOK):
             look_at_clock()
         leave_unless(stop.get().equals(0))
-    code.frame.at(AT).store(at.get())
-    code.frame.at(STOP).store(stop.get())
+    code.result = stop.get().differs(END).choose(at.get() * STOPS + stop.get(), 0)
     return code
+
+
+def _words_at(address: Register) -> Pointer:
+    return Pointer(address.cast("inttoptr", PTR), I64)
+
+
+def _fields(python_object: Register) -> Pointer:
+    return Pointer(Pointer(python_object, I8).at(object.__basicsize__).address, I64)

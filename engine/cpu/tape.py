@@ -2,9 +2,9 @@
 
 import array
 import bisect
+import ctypes
 import functools
 import itertools
-import struct
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -72,11 +72,9 @@ class CpuTape(Tape):
         words.append(driver.END)
         for start, step in zip(starts, self.steps, strict=False):
             if isinstance(step, Jump):
-                words[start + driver.TARGET] = starts[step.target]
+                words[start + driver.DISTANCE] = starts[step.target] - start
         self._words, self._starts, self._helpers = _packed(words), tuple(starts), most(helpers)
-        count, self._drive = 1 + len(self._blocks), _driver()
-        pack = struct.Struct(f"4q8x{count}q").pack
-        self._pack = functools.partial(pack, self._words.buffer_info()[0], 1 + count)
+        self._drive = _driver()
         del self._addresses
         if is_recording():  # a replay would have to make every step again
             self.forget_steps()
@@ -84,17 +82,17 @@ class CpuTape(Tape):
     def play(self, blocks: list[Any], checkpoint: Checkpoint) -> None:
         if self._helpers > CREW.size:
             CREW.hire(self._helpers)
-        at, arrays = 0, blocks
+        at, words = 0, self._words
         while True:
             checkpoint()
             if self._unsupplied:
-                arrays = [x if isinstance(x, np.ndarray) else _NO_ARRAY for x in blocks]
-            frame = array.array("q", self._pack(at, CREW.address, *map(id, arrays)))
-            self._drive(frame.buffer_info()[0])
-            stop = frame[driver.STOP]
-            if stop == driver.END:
+                outcome = self._drive([*map(_as_array, blocks), words])
+            else:
+                outcome = self._drive([*blocks, words])
+            if not outcome:
                 return
-            at, arrays = frame[driver.AT], blocks
+            distance, stop = divmod(outcome, driver.STOPS)
+            at += distance
             self.report(bisect.bisect_right(self._starts, at) - 1, blocks)
             if stop == Stop.HOST_CALL:
                 self.call_host(self._stops[at], blocks, checkpoint)
@@ -102,6 +100,7 @@ class CpuTape(Tape):
             elif stop == Stop.GUARD:
                 self._careful.append(kernel := self._stops[at]())
                 self._words[at + driver.CAREFUL] = kernel.address
+            words = self._words[at:]
 
     def _write_call(self, words: list[int], call: Call, shared_from: int) -> int:
         """Gives the number of its helpers."""
@@ -112,21 +111,24 @@ class CpuTape(Tape):
         for first, end in itertools.pairwise(cuts):
             if call.careful:
                 self._stops[len(words)] = call.careful
-            head = [driver.CALL, call.kernel.address, careful, helpers, work]
+            head = [driver.CALL, call.kernel.address, careful, CREW.address, helpers, work]
             words += [*head, first, end, call.tasks, len(call.args), *places]
         return helpers
 
     def _place(self, arg: Any) -> tuple[int, int]:
         if isinstance(arg, Buffer):
             if arg.base.array is not None:
-                return 0, self._place(arg.base.array)[1] + arg.offset
-            block, offset = self.locate(arg)
-            return block + 1, offset
+                return driver.ABSOLUTE, self._place(arg.base.array)[1] + arg.offset
+            return self.locate(arg)
         if not isinstance(arg, np.ndarray):
-            return 0, arg
+            return driver.ABSOLUTE, arg
         if id(arg) not in self._addresses:
             self._addresses[id(arg)] = _address(arg)
-        return 0, self._addresses[id(arg)]
+        return driver.ABSOLUTE, self._addresses[id(arg)]
+
+
+def _as_array(block: object) -> HostArray:
+    return block if isinstance(block, np.ndarray) else _NO_ARRAY
 
 
 @recorded
@@ -135,8 +137,8 @@ def _address(constant: HostArray) -> int:
 
 
 @recorded
-def _packed(words: list[int]) -> "array.array[int]":
-    return array.array("q", words)
+def _packed(words: list[int]) -> HostArray:
+    return np.frombuffer(array.array("q", words), np.int64)
 
 
 @recorded
@@ -166,5 +168,5 @@ def run_now(*instructions: Instructions) -> None:
 
 
 @functools.cache
-def _driver() -> Callable[[int], object]:
-    return native(driver.driver_code())
+def _driver() -> Callable[[list[HostArray]], int]:
+    return native(driver.driver_code(), ctypes.c_int64, ctypes.py_object)

@@ -30,7 +30,7 @@ from argand.engine.runtime.recording import remade
 from argand.engine.runtime.symbols import THREAD, most, refuse
 
 BYTE = np.dtype(np.uint8)
-UNCLAIMED_BYTES = 1 << 19  # a smaller run takes less time than claiming its memory would
+UNCLAIMED_BYTES = 1 << 21  # a smaller run takes less time than claiming its memory would
 SHORT_WORK = 1 << 24
 STEP_BYTES = 1024  # a step's own Python objects, roughly
 

@@ -38,6 +38,7 @@ class Plan(NamedTuple):
     saved: int = 0  # the last ys, which are steps on the way that the gradient need not redo
     only_records: bool = False  # nothing but the history is read, so the last stretch is skipped
     blamed: int | None = None  # the step of the graph of ops that `overrun` names
+    settles: bool = False  # steps after it stops would change nothing, so a batch masks none
 
     @property
     def rows(self) -> int:
@@ -167,6 +168,7 @@ def while_loop(
     max_steps: int,
     overrun: str | None = None,
     blamed: int | None = None,
+    settles: bool = False,
 ) -> list[Node]:
     """The first carry that fails the condition. At `max_steps` it stops, or raises `overrun`."""
 
@@ -175,7 +177,7 @@ def while_loop(
         return [condition(following), *following], []
 
     start = [condition(list(carry)).reshape(()), *carry]
-    plan = Plan(max_steps, stops=True, overrun=overrun, blamed=blamed)
+    plan = Plan(max_steps, stops=True, overrun=overrun, blamed=blamed, settles=settles)
     return _with_history(plan, step, literal(max_steps, INT64), start, [])[0][1:]
 
 

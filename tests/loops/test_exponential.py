@@ -1,5 +1,7 @@
 """expm_multiply agrees with dense references, for every kind of matrix and norm."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -93,11 +95,12 @@ def test_single_precision(client, kind):
 
 
 def test_anywhere(anywhere):
-    check(anywhere, "skew", 0.5)
+    for norm in [0.5, 27, 1e4]:
+        check(anywhere, "triangular", norm)
 
 
 def by_series(A, b):
-    return ag.scan(lambda y, power: (b + A @ y / power, None), b, np.arange(25.0, 0, -1))[0]
+    return ag.scan(lambda y, power: (b + A @ y / power, None), b, np.arange(40.0, 0, -1))[0]
 
 
 SUMS = {
@@ -134,23 +137,61 @@ def test_the_gradient_by_a_sum_itself(client):
     np.testing.assert_allclose(*client.run(gradients(ag.expm_multiply), gradients(by_series)))
 
 
+def ring(size, offsets, rng):
+    """Its entries lie along a few diagonals, and some are missing."""
+    rows = np.tile(np.arange(size), len(offsets))
+    cols, is_kept = (rows + np.repeat(offsets, size)) % size, rng.random(rows.size) < 0.9
+    return sp.csr_array((draw(rng, is_kept.sum()), (rows[is_kept], cols[is_kept])), (size, size))
+
+
 @pytest.mark.parametrize(
-    ("value", "error", "message"),
+    ("size", "columns", "values", "vector"),
     [
-        (np.nan, ag.SolveError, "NaN or infinity"),
-        (np.inf, ag.SolveError, "NaN or infinity"),
-        (1e12, ag.LimitError, "norm of about 7.1e.11"),
+        (45, 1, "f8", "c16"),
+        (45, 3, "c16", "c16"),
+        (101, 1, "f4", "c8"),
+        (101, 2, "f8", "f8"),
+        (12_001, 1, "f8", "c16"),  # which several threads share
     ],
 )
+def test_matrices_along_diagonals(client, size, columns, values, vector):
+    rng = np.random.default_rng(size)
+    A, b, g = ring(size, [0, 1, -1, 7], rng), draw(rng, size, columns), draw(rng, size, columns)
+    A, b, g = (
+        (x if np.dtype(dtype).kind == "c" else x.real).astype(dtype)
+        for x, dtype in [(A / 8, values), (b, vector), (g, vector)]
+    )
+
+    def gradients(exponential, t, A, b, g):
+        y = exponential(t * A, b)
+        dt, dA, db = ag.grad(y, [t, A, b], g)
+        return y, dt, dA.values(), db
+
+    run, reference = (client.function(partial(gradients, f)) for f in (ag.expm_multiply, by_series))
+    for t in np.array([0.01, 5], A.real.dtype):  # one substep, and several
+        wide = [x.astype(np.promote_types(x.dtype, "f8")) for x in (t, A, b, g)]
+        for ours, right in zip(run(t, A, b, g), reference(*wide), strict=True):
+            assert abs(ours - right).max() < 1e3 * np.finfo(t.dtype).eps * abs(right).max()
+
+
+def test_the_jacobian_and_the_hessian(client):
+    rng = np.random.default_rng(2)
+    A, u, b = ag.tensor(ring(20, [1, -1], rng).real), ag.tensor([0.2, 0.3]), ag.tensor(np.ones(20))
+
+    def derivatives(exponential):
+        y = exponential(u[0] * A + u[1] * A.T, b)
+        by_u, by_b = ag.jacobian(y, u), ag.jacobian(y, b)
+        return by_u.to_dense(), by_b.to_dense(), ag.jacobian(ag.grad(y @ y, u), u).to_dense()
+
+    found = client.run(*derivatives(ag.expm_multiply), *derivatives(by_series))
+    for ours, right in zip(found[:3], found[3:], strict=True):
+        np.testing.assert_allclose(ours, right, rtol=1e-11, atol=1e-13)
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf])
 @pytest.mark.parametrize("place", [(0, 1), (1, 1)])
-def test_a_hopeless_matrix(client, value, error, message, place):
+def test_a_matrix_that_is_not_finite(client, value, place):
     A = np.eye(2) * (1 + 1j)
-    A[place] = value * (1 if place == (0, 1) else 1 + 1j)
-    with pytest.raises(error, match=message):
+    A[place] = value
+    with pytest.raises(ag.SolveError, match="NaN or infinity"):
         client.run(ag.expm_multiply(sp.csr_array(A), np.ones(2)))
-
-
-def test_a_huge_diagonal_costs_nothing(client):
-    A = sp.csr_array([[1e9j, 1j], [1j, 1e9j]])
-    found = client.run(ag.expm_multiply(A, [1.0, 0]))
-    np.testing.assert_allclose(found, np.exp(1e9j) * np.array([np.cos(1), 1j * np.sin(1)]), 1e-14)

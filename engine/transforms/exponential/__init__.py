@@ -1,1 +1,1 @@
-"""exp(A) b as loops of products with A, so that gradients and batches come with the loops."""
+"""exp(A) b and its derivatives: by a series in A, or where A's norm is large, by a quicker way."""

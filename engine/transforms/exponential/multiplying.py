@@ -1,39 +1,28 @@
-"""exp(A) b, in as many substeps, of as high a degree, as A's values call for at run time."""
+"""exp(A) b as a primitive, which takes one of three routes by the number of its substeps."""
 
 import functools
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
-
-import numpy as np
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 from argand.engine.compiler.lowering import Lowering
-from argand.engine.errors import ArgandError, LimitError, SolveError
-from argand.engine.ir.node import STOP_GRADIENT, Node, alias, literal, total, zeros
-from argand.engine.ir.primitives.dense import broadcast
-from argand.engine.ir.primitives.extremes import peak_along, standing_for
-from argand.engine.ir.primitives.sparse import gather, segment_sum, spmm
-from argand.engine.ir.primitives.taking import require, take
-from argand.engine.patterns import plans
-from argand.engine.patterns.index import ABSENT, Index, inverse
+from argand.engine.compiler.program import compute
+from argand.engine.errors import ArgandError, SolveError
+from argand.engine.ir.backend import Backend
+from argand.engine.ir.instructions import Buffer, Checkpoint, HostCall, Instructions, When
+from argand.engine.ir.node import STOP_GRADIENT, Bundle, Node, Primitive, alias
+from argand.engine.ir.primitives.taking import require
+from argand.engine.ir.subgraph import Subgraph, enclose, parameter
 from argand.engine.patterns.pattern import Pattern
-from argand.engine.runtime.device import Device, plan
-from argand.engine.runtime.dtypes import FLOAT64, INT64, Array, is_complex, real_of
-from argand.engine.transforms.exponential.series import HIGHEST_DEGREE, Kind, Series, series
-from argand.engine.transforms.exponential.terms import Term, terms_of, whole
-from argand.engine.transforms.loops import Nodes, scan
+from argand.engine.runtime.dtypes import Array, is_complex, real_of
+from argand.engine.transforms.batching.table import Batch, Unbatchable, batches, varies
+from argand.engine.transforms.exponential.bounds import bounds_of
+from argand.engine.transforms.exponential.problem import Problem, Question, pulled_back
+from argand.engine.transforms.exponential.substeps import Table, by_series
+from argand.engine.transforms.exponential.terms import terms_of, whole
 
-MOST_SUBSTEPS = 1 << 22
-THIN = 1e-5  # a numerical range this near an axis, for its length, is as good as on it
-ROW_COST, LAUNCH_COST = 3, 200  # of a product, in entries
-FORMED_COST = 2  # times its products', since a formed sum's gradient goes through every entry
-
-
-class Rectangle(NamedTuple):
-    """Holds a matrix's numerical range, and so its eigenvalues. Its sides are half lengths."""
-
-    centre: Node
-    width: Node
-    height: Node
+FEW_SUBSTEPS = 64  # for more, the host looks for a quicker way
+BATCHED_SUBSTEPS = 4096  # if a member needs more, they all go one at a time
+LONG_MEMBER = 16  # elements of b; with a matrix of its own, it is quicker alone on the CPU
 
 
 def expm_multiply(lowering: Lowering, values: Node, pattern: Pattern, b: Node) -> Node:
@@ -41,158 +30,101 @@ def expm_multiply(lowering: Lowering, values: Node, pattern: Pattern, b: Node) -
     device, real = lowering.device, real_of(b.dtype)
     matrix = whole(values, pattern, b.dtype if is_complex(values.dtype) else real)
     terms = terms_of(device, matrix, lowering.depth > 1)
-    bounds = [_rectangle(device, term) for term in terms]
-    centre, width, height = (total(parts) for parts in zip(*bounds, strict=True))
-    if _cost(device, terms) > FORMED_COST * _cost(device, [matrix]):
-        terms = terms_of(device, matrix, False)
-
-    precision = float(np.finfo(real).eps)
-    table = lowering.shared((series, real), lambda: _upload(lowering, series(precision)))
-    substeps, degree, row = _choose(table, width, height, lowering.step)
-    step = (1 / substeps).cast(real)
-    product = _shifted_product(device, terms, centre, step, b.shape[0])
-    scale = (centre * step).map("exp") * take(table.scale, row, 0).cast(real)
-    coefficients = [take(x, row, 0).cast(real) for x in (table.first, table.second)]
-
-    def substep(_: Node, state: list[Node], __: list[Node]) -> tuple[Nodes, Nodes]:
-        [start] = state
-
-        def recur(_: Node, carry: list[Node], row: list[Node]) -> tuple[Nodes, Nodes]:
-            return [start + row[0] * product(carry[0]) + row[1] * carry[1], carry[0]], []
-
-        carry = [start, zeros(start.shape, start.dtype)]
-        (y, _), _ys = scan(recur, carry, coefficients, HIGHEST_DEGREE, True, degree)
-        return [scale * y], []
-
-    return scan(substep, [b], [], MOST_SUBSTEPS, count=substeps.cast(INT64))[0][0]
+    factors, arrays, patterns = zip(*terms, strict=True)
+    table = lowering.shared((Table, real), lambda: Table.on(device, real))
+    question = Question(Problem.plain(patterns), [b, *factors, *arrays], bounds_of(device, terms))
+    return _answer(table, lowering.step, question)[0]
 
 
-def _rectangle(device: Device, term: Term) -> Rectangle:
-    """From Gershgorin's discs of the Hermitian and the skew-Hermitian part."""
-    factor, values = alias(STOP_GRADIENT, term.factor), alias(STOP_GRADIENT, term.values)
-    flipped, slots = plans.project(device, term.pattern, (1, 0))
-    both, sources = plans.align(device, (term.pattern, flipped), False)
-    a = gather(values, sources[0])
-    b = gather(gather(values, slots and inverse(device, slots)), sources[1]).conj()
-    diagonal = gather(values, _diagonal_entries(device, term.pattern))
-
-    def interval(twice: Node, middles: Node) -> tuple[Node, Node]:
-        radii = (segment_sum(abs(twice) * 0.5, both.coords[0]) - abs(middles)).map("maximum", 0)
-        high = peak_along(device, middles + radii, range(1), "maximum").reshape(()) * 0.5
-        low = peak_along(device, middles - radii, range(1), "minimum").reshape(()) * 0.5
-        return high + low, high - low
-
-    x, width = interval(a + b, _real(diagonal))
-    y, height = interval(a - b, _imag(diagonal))
-    centre = x.map("complex", y) if is_complex(values.dtype) else x
-    along, across = abs(_real(factor)), abs(_imag(factor))
-    return Rectangle(
-        factor * centre, along * width + across * height, along * height + across * width
-    )
+def _answer(table: Table, blamed: int | None, question: Question) -> list[Node]:
+    """What depends on the plain matrix alone is computed before the primitive, and so before any
+    loop that doesn't change it."""
+    given = question.nodes
+    parameters = {at: parameter(given[at].shape, given[at].dtype) for at in question.linear}
+    inner = question.about([parameters.get(at, x) for at, x in enumerate(given)])
+    single, few = (_by_series(table, inner, most) for most in (1, FEW_SUBSTEPS))
+    routes, captured = enclose(list(parameters.values()), single + few)
+    substeps, _ = table.choose(question.bounds)
+    is_single, are_few = substeps.map("equal", 1), substeps.map("less_equal", FEW_SUBSTEPS)
+    flags = is_single, are_few.map("and", is_single.map("not")), are_few.map("not")
+    args = (*given, *flags, *(alias(STOP_GRADIENT, x) for x in captured))
+    op = Exponential(table, blamed, question.blank(), routes)
+    return Bundle(op, args, [(x.shape, x.dtype) for x in single]).results()
 
 
-def _real(z: Node) -> Node:
-    return z.map("real") if is_complex(z.dtype) else z
+def _by_series(table: Table, question: Question, most: int, is_batched: bool = False) -> list[Node]:
+    use = "batch" if is_batched else "gradient" if question.cotangent else "value"
+    return question.answer(table.device, functools.partial(by_series, table, most=most, use=use))
 
 
-def _imag(z: Node) -> Node:
-    return z.map("imag") if is_complex(z.dtype) else zeros(z.shape, z.dtype)
+@dataclass(frozen=True, eq=False)
+class Exponential(Primitive):
+    """Of the question's nodes, a flag for each route, and what the first two routes capture."""
+
+    table: Table
+    blamed: int | None  # the step of the graph of ops that errors name
+    question: Question
+    routes: Subgraph
+
+    def gradients(
+        self, node: Node, cotangents: Sequence[Node | None], wanted: Sequence[bool]
+    ) -> Sequence[Node | None]:
+        question = self.question.about(node.args)
+        problem, operands, bounds, cotangent, differentiated = question
+        asked = tuple(at for at in range(len(operands)) if wanted[at])
+        answer = functools.partial(_answer, self.table, self.blamed)
+        if not cotangent:
+            found = answer(Question(problem, operands, bounds, cotangents[0], asked))
+            shares = dict(zip(asked, found, strict=True))
+        else:  # a gradient's product with some changes is the cotangent's with their tangent
+            changes = {at: x for at, x in zip(differentiated, cotangents, strict=True) if x}
+
+            def tangent(operands: Sequence[Node]) -> Node:
+                return answer(Question(*problem.tangent(operands, changes), bounds))[0]
+
+            shares = dict(zip(asked, pulled_back(tangent, operands, cotangent, asked), strict=True))
+            if wanted[len(operands)]:
+                shares[len(operands)] = tangent(operands)
+        return [shares.get(at) for at in range(len(wanted))]
+
+    def launches(
+        self, backend: Backend, node: Node, outputs: Sequence[Buffer], inputs: Sequence[Buffer]
+    ) -> Iterator[Instructions]:
+        count, results = len(self.question.nodes), self.routes.results
+        given, (is_single, are_few, are_many, *captured) = inputs[:count], inputs[count:]
+        read = [*(given[at] for at in self.question.linear), *captured]
+        yield When(is_single, compute(backend, results[: len(outputs)], outputs, read))
+        yield When(are_few, compute(backend, results[len(outputs) :], outputs, read))
+
+        def on_host(checkpoint: Checkpoint, *arrays: Array) -> None:
+            from argand.engine.transforms.exponential.stiff import answer  # it loads the solvers
+
+            try:
+                results = answer(backend, self.question, arrays[:count], checkpoint)
+            except ArgandError as error:
+                error.step = self.blamed
+                raise
+            for target, result in zip(arrays[count:], results, strict=True):
+                backend.device.copy_into(target, result)
+
+        yield When(are_many, HostCall(on_host, [*given, *outputs]))
 
 
-class _Table(NamedTuple):
-    """A Series on the device. The last three have a row for each kind and degree."""
-
-    reach: Sequence[float]
-    radius: Node
-    scale: Node
-    first: Node
-    second: Node
-
-
-def _upload(lowering: Lowering, table: Series) -> _Table:
-    rows = [x.reshape(-1, *x.shape[2:]) for x in table[1:]]
-    nodes = [lowering.constant(lowering.device.upload(x)) for x in (table.radius, *rows)]
-    return _Table(table.reach.tolist(), *nodes)
-
-
-def _choose(
-    table: _Table, width: Node, height: Node, blamed: int | None
-) -> tuple[Node, Node, Node]:
-    """The number of substeps, as a float, and their degree and its row of the table."""
-    width, height = width.cast(FLOAT64), height.cast(FLOAT64)
-    radius = abs(width.map("complex", height))
-    kind, reach = literal(Kind.ANYWHERE, INT64), literal(table.reach[Kind.ANYWHERE], FLOAT64)
-    for other, across in [(Kind.REAL, height), (Kind.IMAGINARY, width)]:
-        is_thin = across.map("less", radius * THIN)
-        kind = is_thin.map("where", literal(other, INT64), kind)
-        reach = is_thin.map("where", literal(table.reach[other], FLOAT64), reach)
-    substeps = (radius / reach).map("ceil").map("maximum", 1)
-    failed = substeps.map("less_equal", MOST_SUBSTEPS).map("not")
-    substeps = require(substeps, failed, functools.partial(_refuse, blamed), radius)
-    each = (radius / substeps).map("minimum", reach)
-    degree = take(table.radius, kind, 0).map("less", each).cast(INT64).sum()
-    return substeps, degree, kind * (HIGHEST_DEGREE + 1) + degree
+@batches(Exponential)
+def _batched(op: Exponential, batch: Batch, node: Node, *args: Node) -> list[Node]:
+    question = op.question.blank()
+    given, b = args[: len(question.nodes)], question.operands[0]
+    has_own_matrix = varies(given[-1], question.bounds.height)
+    if batch.backend.name == "cpu" and has_own_matrix and b.size >= LONG_MEMBER:
+        raise Unbatchable
+    substeps, _ = op.table.choose(question.bounds)
+    is_stiff = substeps.map("less_equal", BATCHED_SUBSTEPS).map("not")
+    width = require(question.bounds.width, is_stiff, _leave_batch)
+    checked = question._replace(bounds=question.bounds._replace(width=width))
+    body, captured = enclose(question.nodes, _by_series(op.table, checked, BATCHED_SUBSTEPS, True))
+    return batch.apply(body, [*given, *captured])
 
 
-def _refuse(step: int | None, radius: Array) -> None:
-    error = _complaint(float(radius.max()))
-    error.step = step
-    raise error
-
-
-def _complaint(norm: float) -> ArgandError:
-    if not np.isfinite(norm):
-        return SolveError("expm_multiply: A holds NaN or infinity")
-    return LimitError(
-        f"expm_multiply: A has a norm of about {norm:.1e}, which needs more than the limit of"
-        f" {MOST_SUBSTEPS:,} substeps; for so stiff a matrix take implicit steps with solve"
-    )
-
-
-def _cost(device: Device, terms: Sequence[Term]) -> int:
-    """Of one product. Diagonal terms are added up beforehand."""
-    return LAUNCH_COST + sum(
-        pattern.nnz * (1 + is_complex(values.dtype)) + ROW_COST * pattern.shape[0] + LAUNCH_COST
-        for _, values, pattern in terms
-        if not _is_diagonal(device, pattern)
-    )
-
-
-def _shifted_product(
-    device: Device, terms: Sequence[Term], centre: Node, step: Node, size: int
-) -> Callable[[Node], Node]:
-    """y -> step (A - centre) y."""
-    diagonals, others = [-centre.fill((size,))], []
-    for factor, values, pattern in terms:
-        if _is_diagonal(device, pattern):
-            diagonals.append(factor * gather(values, _diagonal_entries(device, pattern)))
-        else:
-            others.append(Term(factor * step, values, pattern))
-    diagonal = (total(diagonals) * step).reshape((size, 1))
-
-    def product(y: Node) -> Node:
-        # A factor costs least after its product, and its gradient costs least before.
-        products = [
-            standing_for(
-                factor * spmm(values, y, *pattern.coords), spmm(values, factor * y, *pattern.coords)
-            )
-            for factor, values, pattern in others
-        ]
-        return total([broadcast(diagonal, y.shape) * y, *products])
-
-    return product
-
-
-@plan
-def _is_diagonal(device: Device, pattern: Pattern) -> bool:
-    rows, cols = pattern.on(device)
-    return bool((rows == cols).all())
-
-
-@plan
-def _diagonal_entries(device: Device, pattern: Pattern) -> Index:
-    """The entry on each row's diagonal, or ABSENT."""
-    rows, cols = pattern.on(device)
-    on_diagonal = rows.copy()
-    on_diagonal[rows != cols] = ABSENT
-    return inverse(device, Index(device, on_diagonal, pattern.shape[0], unique=True, partial=True))
+def _leave_batch() -> None:
+    """After any member's error, a batch tries its members one at a time."""
+    raise SolveError("expm_multiply: this matrix is too stiff for a batch")

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from argand.engine.ir.node import Node
 from argand.engine.runtime.dtypes import HostArray
 
 LOWEST_DEGREE, HIGHEST_DEGREE = 3, 64
@@ -41,6 +42,15 @@ class Series(NamedTuple):
         """The largest radius of each kind."""
         reach: HostArray = self.radius[:, -1]
         return reach
+
+
+class Polynomial(NamedTuple):
+    """The one that was chosen at run time: a row of the tables `first` and `second`."""
+
+    degree: Node
+    row: Node
+    first: Node
+    second: Node
 
 
 @functools.cache

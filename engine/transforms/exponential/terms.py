@@ -1,20 +1,26 @@
-"""Finds that a matrix was computed as a sum of numbers times matrices, such as H0 + u H1."""
+"""A matrix as a sum of numbers times matrices, such as H0 + u H1, found from how it was made."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from argand.engine.ir.node import RESHAPE, Map, Node, literal
-from argand.engine.ir.primitives.sparse import Gather
+from argand.engine.ir.node import RESHAPE, Map, Node, literal, total
+from argand.engine.ir.primitives.dense import broadcast
+from argand.engine.ir.primitives.sparse import Gather, gather
 from argand.engine.ir.subgraph import Parameter
-from argand.engine.patterns.index import Index, compose, inverse, is_onto
+from argand.engine.patterns import plans
+from argand.engine.patterns.index import ABSENT, Index, compose, inverse, is_onto
 from argand.engine.patterns.pattern import Pattern
-from argand.engine.runtime.device import Device, plan
+from argand.engine.runtime.device import HOST, Device, plan
 from argand.engine.runtime.dtypes import DType, is_complex, is_inexact, real_of
 from argand.engine.runtime.traversal import in_order
+from argand.engine.transforms.krylov.matrices import identity_pattern
 
-MOST_TERMS = 256
+MOST_TERMS = 64
+FEW_DIAGONALS = 3  # more diagonal terms are added up beforehand
+LAUNCH_COST = 200  # of a term's product on a GPU, in entries
+FORMED_COST = 2  # times its products', since a formed sum's gradient goes through every entry
 
 
 class Term(NamedTuple):
@@ -24,7 +30,66 @@ class Term(NamedTuple):
 
 
 def terms_of(device: Device, matrix: Term, in_loop: bool) -> list[Term]:
-    """Terms that add up to the matrix. A sum that no loop or batch changes is left whole."""
+    """Terms that add up to the matrix. A sum is split if it changes in a loop, and that pays."""
+    terms = _split(device, matrix, in_loop)
+    diagonals = [term for term in terms if is_diagonal(device, term.pattern)]
+    if len(diagonals) > FEW_DIAGONALS:
+        others = [term for term in terms if term not in diagonals]
+        terms = [*others, whole(*added(device, diagonals), matrix.factor.dtype)]
+    is_cheap = cost_of(device, terms) <= FORMED_COST * cost_of(device, [matrix])
+    return terms if is_cheap else _split(device, matrix, False)
+
+
+def whole(values: Node, pattern: Pattern, dtype: DType) -> Term:
+    return Term(literal(1, dtype), values, pattern)
+
+
+def cost_of(device: Device, terms: Sequence[Term]) -> int:
+    """Of a product with one vector, in real entries."""
+    each = terms[0].pattern.shape[0] + (0 if device is HOST else LAUNCH_COST)
+    return each + sum(each + x.pattern.nnz * (1 + is_complex(x.values.dtype)) for x in terms)
+
+
+def added(device: Device, terms: Sequence[Term]) -> tuple[Node, Pattern]:
+    """The values of the terms' sum, on a pattern that is in order and has the whole diagonal."""
+    identity = identity_pattern(device, terms[0].pattern.shape[0])
+    pattern, sources = plans.align(device, (*(term.pattern for term in terms), identity), False)
+    pairs = zip(terms, sources, strict=False)
+    return total([x.factor * gather(x.values, source) for x, source in pairs]), pattern
+
+
+def shifted(device: Device, term: Term, shift: Node) -> Term:
+    """With its values less `shift` along the diagonal: one number, or one for each row."""
+    identity = identity_pattern(device, term.pattern.shape[0])
+    pattern, (own, diagonal) = plans.align(device, (term.pattern, identity), False)
+    values = gather(term.values, own) - gather(broadcast(shift, (identity.nnz,)), diagonal)
+    return Term(term.factor, values, pattern)
+
+
+def diagonal_of(device: Device, term: Term) -> Node:
+    """Of its values."""
+    return gather(term.values, _diagonal_entries(device, term.pattern))
+
+
+def is_diagonal(device: Device, pattern: Pattern) -> bool:
+    return count_on_diagonal(device, pattern) == pattern.nnz
+
+
+@plan
+def count_on_diagonal(device: Device, pattern: Pattern) -> int:
+    rows, cols = pattern.on(device)
+    return int((rows == cols).sum())
+
+
+@plan
+def _diagonal_entries(device: Device, pattern: Pattern) -> Index:
+    """The entry on each row's diagonal, or ABSENT."""
+    rows, cols = pattern.on(device)
+    on_diagonal = device.xp.where(rows == cols, rows, ABSENT)
+    return inverse(device, Index(device, on_diagonal, pattern.shape[0], unique=True, partial=True))
+
+
+def _split(device: Device, matrix: Term, in_loop: bool) -> list[Term]:
     varying = _varying(matrix.values) if in_loop else set()
     pending, terms = [matrix], list[Term]()
     while pending:
@@ -61,8 +126,8 @@ def _parts(device: Device, term: Term, may_split: bool) -> Iterator[Term]:
         yield Term(factor, x, _before_gather(device, pattern, node.op.index))
 
 
-def _only_spreads(device: Device, gather: Gather) -> bool:
-    return gather.width == 1 and gather.index.unique and is_onto(device, gather.index)
+def _only_spreads(device: Device, op: Gather) -> bool:
+    return op.width == 1 and op.index.unique and is_onto(device, op.index)
 
 
 @plan
@@ -83,7 +148,3 @@ def _varying(values: Node) -> set[Node]:
 
 def _in_precision(values: Node, dtype: DType) -> Node:
     return values.cast(dtype if is_complex(values.dtype) else real_of(dtype))
-
-
-def whole(values: Node, pattern: Pattern, dtype: DType) -> Term:
-    return Term(literal(1, dtype), values, pattern)

@@ -72,4 +72,6 @@ def _rows_off_diagonal(device: Device, pattern: Pattern) -> Index:
     rows, cols = pattern.on(device)
     if not (rows == cols).any():
         return pattern.coords[0]
-    return Index(device, device.xp.where(rows == cols, ABSENT, rows), pattern.shape[0], False, True)
+    others = rows.copy()
+    others[rows == cols] = ABSENT
+    return Index(device, others, pattern.shape[0], partial=True)

@@ -65,7 +65,9 @@ def fused(
     if width > 1 and entries > MANY_ENTRIES:
         return None
     found = _layout(HOST, patterns, width, BLOCK_BYTES // b.dtype.itemsize, has_gradient)
-    if not (found := found or (is_small and _layout(HOST, patterns, width, 1, has_gradient))):
+    if not found and is_small:
+        found = _layout(HOST, patterns, width, 1, has_gradient)
+    if not found:
         return None
     factors, values = [term.factor.cast(b.dtype) for term in terms], [term.values for term in terms]
     stored = _stored(found[0].forward, values, b.dtype)

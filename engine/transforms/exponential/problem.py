@@ -13,6 +13,7 @@ from argand.engine.ir.primitives.dense import along, concat, window
 from argand.engine.ir.subgraph import parameter
 from argand.engine.patterns.pattern import Pattern, make_pattern
 from argand.engine.runtime.device import Device, plan
+from argand.engine.runtime.dtypes import INT64
 from argand.engine.transforms.exponential.bounds import Bounds
 from argand.engine.transforms.exponential.terms import Term
 
@@ -141,7 +142,7 @@ def _placed(device: Device, pattern: Pattern, places: Places, blocks: int) -> Pa
     device.budget.require(32 * pattern.nnz * len(places), "a derivative of expm_multiply")
     xp, side = device.xp, pattern.shape[0]
     coords = [
-        xp.concatenate([positions.astype(xp.int64) + place[axis] * side for place in places])
+        xp.concatenate([positions.astype(INT64) + place[axis] * side for place in places])
         for axis, positions in enumerate(pattern.on(device))
     ]
     return make_pattern(device, coords, (blocks * side,) * 2, canonical=False)

@@ -44,7 +44,7 @@ ENTRY, DENSE_TERM, LAUNCH, SOLVER_START = 4e-10, 5e-11, 3e-8, 0.3
 class Route(NamedTuple):
     name: str
     seconds: float
-    count: int  # of substeps or squarings
+    steps: int  # substeps or squarings
 
 
 class Extent(NamedTuple):
@@ -113,7 +113,7 @@ class _Run:
         limit = best.seconds if is_allowed else MOST_SECONDS
         substeps = max(1, extent.height / rational.HIGHEST, extent.right / MOST_DECAY)
         while limit > SOLVER_START and (route := self._by_solves(substeps)).seconds < limit:
-            if (needed := self._decay(self._plain(route)[0]) / MOST_DECAY) <= route.count:
+            if (needed := self._decay(self._plain(route)[0]) / MOST_DECAY) <= route.steps:
                 return route
             substeps = 1.5 * needed
         if not is_allowed:
@@ -173,7 +173,7 @@ class _Run:
         return self.plain_results[route, nudge]
 
     def _follow(self, route: Route, is_plain: bool, nudge: int) -> list[Array]:
-        device, most = self.device, 1 << (route.count.bit_length() + 3) // 4 * 4
+        device, most = self.device, 1 << (route.steps.bit_length() + 3) // 4 * 4
 
         def build(question: Question, *numbers: Node) -> list[Node]:
             count, halved, turn, right, nudge = numbers
@@ -199,7 +199,7 @@ class _Run:
             table, use = Table.on(device, FLOAT64), "gradient" if question.cotangent else "value"
             return question.answer(device, functools.partial(by_series, table, most=most, use=use))
 
-        numbers = [route.count, 0.5**route.count, self.extent.turn, self.extent.right, -nudge]
+        numbers = [route.steps, 0.5**route.steps, self.extent.turn, self.extent.right, -nudge]
         return self._play((route.name, is_plain, most), build, numbers)
 
     def _play(

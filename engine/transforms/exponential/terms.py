@@ -85,7 +85,8 @@ def count_on_diagonal(device: Device, pattern: Pattern) -> int:
 def _diagonal_entries(device: Device, pattern: Pattern) -> Index:
     """The entry on each row's diagonal, or ABSENT."""
     rows, cols = pattern.on(device)
-    on_diagonal = device.xp.where(rows == cols, rows, ABSENT)
+    on_diagonal = rows.copy()
+    on_diagonal[rows != cols] = ABSENT
     return inverse(device, Index(device, on_diagonal, pattern.shape[0], unique=True, partial=True))
 
 

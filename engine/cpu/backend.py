@@ -254,12 +254,7 @@ def _adding(count: int, dtype: DType) -> Kernel:
 def _segments(
     rows: Index, cols: Index | None, width: int, dtype: DType, conjugate: Conjugate
 ) -> Launch:
-    if (
-        width == 1
-        and not isinstance(rows, Runs)
-        and _is_unsorted(HOST, rows)
-        and _copies(HOST, rows)
-    ):
+    if width == 1 and _is_unsorted(rows) and _copies(HOST, rows):
         return _scattered_sums(rows, cols, dtype, conjugate)
     offsets, order = grouping(HOST, rows)
     cols = compose(HOST, cols, order) if cols and order else cols

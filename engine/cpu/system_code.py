@@ -9,6 +9,7 @@ from argand.engine.cpu.jit import TRIPLE
 
 IS_X86, IS_ARM = TRIPLE.startswith("x86_64"), TRIPLE.startswith(("aarch64", "arm64"))
 X86_USUAL_MODE = 0x1F80  # round to nearest, keep subnormals, trap nothing
+X86_FLUSHING = 0x8040  # subnormal operands and results are zero
 SPINS_PER_YIELD = 8192  # a yield can cost a whole time slice, so it comes only after about 0.2 ms
 
 
@@ -39,11 +40,14 @@ def spin_while(code: Code, condition: Callable[[], Register]) -> None:
 
 
 @contextmanager
-def usual_float_mode(code: Code) -> Iterator[None]:
-    """Other libraries leave threads flushing subnormals to zero, and new threads inherit that."""
+def usual_float_mode(code: Code, flushes: bool = False) -> Iterator[None]:
+    """Other libraries leave threads flushing subnormals to zero, and new threads inherit that.
+
+    Only code that can spare subnormals `flushes` them, since some processors crawl on them.
+    """
     if IS_X86:
         before, usual = (Pointer(code.stack(I32), I32) for _ in range(2))
-        usual.store(code.constant(I32, X86_USUAL_MODE))
+        usual.store(code.constant(I32, X86_USUAL_MODE | (X86_FLUSHING if flushes else 0)))
         code.call("llvm.x86.sse.stmxcsr", None, before.address)
         code.call("llvm.x86.sse.ldmxcsr", None, usual.address)
         yield

@@ -1,6 +1,6 @@
 """Arithmetic for generated code, on the numbers of several members or columns in one vector.
 
-Everything is in double precision, and a complex number is two neighbouring lanes.
+A complex number is two neighbouring lanes.
 """
 
 from typing import NamedTuple
@@ -41,6 +41,12 @@ class Packet(NamedTuple):
         if self.members == 1:  # loads that fill a vector cost less than shuffles
             return [entry.at(part).load().splat(self.row) for part in range(self.parts)]
         return [self.for_each_column(part) for part in self.split(entry.load(self.entry))]
+
+    def multiples(self, numbers: Register, conjugate: bool) -> list[Register]:
+        """What the parts of a coefficient multiply, when it or its conjugate multiplies these."""
+        if not self.is_complex:
+            return [numbers]
+        return [numbers, _swapped(numbers) * _signs(numbers, 1.0 if conjugate else -1.0)]
 
     def for_each_column(self, entry: Register) -> Register:
         return entry.pick([*range(self.entry)] * self.columns)
@@ -103,6 +109,10 @@ def magnitude(numbers: Register) -> Register:
 def bits(flags: Register) -> Register:
     """A bit for each lane, of which there are at most 64."""
     return flags.cast("bitcast", Type(f"i{flags.type.lanes}")).cast("zext", I64)
+
+
+def is_any(flags: Register) -> Register:
+    return flags.cast("bitcast", Type(f"i{flags.type.lanes}")).differs(0)
 
 
 def zeros(like: Register, lanes: int) -> Register:

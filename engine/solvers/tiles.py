@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from argand.engine.cpu.assembler import DOUBLE, I8, I64, Code, Pointer, Register
+from argand.engine.cpu.assembler import DOUBLE, I8, I64, Code, Pointer, Register, Type
 from argand.engine.cpu.jit import MachineCode
 from argand.engine.cpu.launch import Launcher, compiled
 from argand.engine.ir.instructions import Buffer, Instructions, Loop, one_by_one
@@ -93,9 +93,9 @@ class Layout(NamedTuple):
 class Values:
     """The kernel's side of a Layout. Its arguments are that, and the values."""
 
-    def __init__(self, code: Code) -> None:
+    def __init__(self, code: Code, type: Type = DOUBLE) -> None:
         self._between_groups, self._last, self._between_entries = (code.integer() for _ in range(3))
-        self._values = code.array(DOUBLE)
+        self._values = code.array(type)
 
     def of(self, group: Register) -> Callable[[Register], Pointer]:
         """Finds a group's entries by their numbers."""

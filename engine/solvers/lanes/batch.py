@@ -3,18 +3,24 @@
 import itertools
 from collections.abc import Iterator
 
+import numpy as np
+
+from argand.engine.cpu.assembler import type_of
 from argand.engine.cpu.jit import VECTOR_BITS
 from argand.engine.cpu.launch import compiled
 from argand.engine.ir.instructions import Buffer, Instructions
-from argand.engine.runtime.device import HOST
-from argand.engine.runtime.dtypes import FLOAT64
+from argand.engine.patterns.index import ABSENT, Index
+from argand.engine.runtime.device import HOST, Device, plan
+from argand.engine.runtime.dtypes import FLOAT64, INT32, DType, HostArray
 from argand.engine.runtime.threads import POOL
+from argand.engine.solvers import aside
 from argand.engine.solvers.checks.moves import pack_code
 from argand.engine.solvers.checks.refinement import Refinement
 from argand.engine.solvers.demands import Demands
 from argand.engine.solvers.lanes import code
+from argand.engine.solvers.lanes.elimination import Elimination, list_sums
 from argand.engine.solvers.lanes.schedule import Schedule
-from argand.engine.solvers.lanes.substitution import TERMS_AT_ONCE, substitution
+from argand.engine.solvers.lanes.substitution import substitution
 from argand.engine.solvers.packets import Packet
 from argand.engine.solvers.sums import cuts
 from argand.engine.solvers.tiles import Counter, Layout, Located, Round, even_share, rounds, tiled
@@ -23,20 +29,24 @@ MOST_MEMBERS = max(4, VECTOR_BITS // 64)  # in one vector
 MOST_LANES = 4 * MOST_MEMBERS  # of a vector of several columns
 KEPT_BYTES = 1 << 25  # larger factors are made again for each solve, sooner than read from memory
 ROUND_BYTES = 1 << 21  # for each thread
+TERMS_AT_ONCE = 1 << 19  # so that a task takes milliseconds
 ENTRIES_AT_ONCE = 128  # that a task packs
 
 
 class Batch:
     """If it is solved in one round, all its solves share the factors, which take `kept` floats."""
 
-    def __init__(self, schedule: Schedule, is_complex: bool, members: int) -> None:
-        self.schedule, self.members = schedule, members
+    def __init__(
+        self, schedule: Schedule, is_complex: bool, members: int, precision: DType = FLOAT64
+    ) -> None:
+        """Values and factors in another `precision` are always kept, and can't be checked."""
+        self.schedule, self.members, self._precision = schedule, members, precision
         width = min(MOST_MEMBERS, 1 << (members.bit_length() - 1))
         self._packet = packet = Packet(is_complex, width)
         groups, nnz = -(-members // width), schedule.structure.nnz
-        self._floats = 2 * schedule.pairs * packet.entry  # of one group's factors
+        self._floats = (2 * schedule.pairs + 1) * packet.entry  # of one group's factors
         self._groups = groups
-        if 8 * self._floats * groups > KEPT_BYTES:
+        if precision == FLOAT64 and 8 * self._floats * groups > KEPT_BYTES:
             each = ROUND_BYTES // (8 * (self._floats + nnz * packet.entry))
             self._groups = even_share(groups, POOL.size * max(1, each))
         self._rounds = -(-groups // self._groups)
@@ -45,10 +55,12 @@ class Batch:
     @property
     def work(self) -> int:
         """Of factoring one group, as a Call counts it."""
-        return (self.schedule.terms.size + 4 * self.schedule.pairs) * 8 * max(self._packet.entry, 2)
+        return (2 * self.schedule.terms + 4 * self.schedule.pairs) * 8 * max(self._packet.entry, 2)
 
-    def factor(self, kept: Buffer, values: Buffer) -> Instructions:
-        return self._factor(kept, (*Layout.as_given(self._packet, self.members), values))
+    def factor(self, kept: Buffer, values: Buffer, positions: Index | None = None) -> Instructions:
+        """The entries are at these `positions` of the values, or else in order."""
+        located = (*Layout.as_given(self._packet, self.members), values)
+        return self._factor(kept.view(self._precision), located, positions)
 
     def solve(
         self,
@@ -64,11 +76,10 @@ class Batch:
         columns = b.size // (structure.side * self.members)
         round = self._round(columns + demands.probes)
         refinement = Refinement(structure, round, self.members, columns, demands)
-        factors = kept or Buffer(groups * self._floats, FLOAT64)
+        factors = kept.view(self._precision) if kept else Buffer(groups * self._floats, FLOAT64)
 
         def substitute(x: Buffer, b: Buffer) -> Instructions:
-            operations = substitution(HOST, self.schedule, demands.adjoint)
-            return operations.calls(round, demands.adjoint, x, factors, b)
+            return self._substitute(round, demands.adjoint, x, factors, b)
 
         def one_round(counter: Counter) -> Iterator[Instructions]:
             located: Located = (*Layout.as_given(packet, self.members), values)
@@ -97,10 +108,41 @@ class Batch:
         launch = tiled(compiled(pack_code, packet), self._groups, pieces, 8 * nnz * packet.entry)
         return launch(nnz, self.members, 1, self._groups, 1, counter, counter, packed, values)
 
-    def _factor(self, factors: Buffer, values: Located) -> Iterator[Instructions]:
-        schedule, kernel = self.schedule, compiled(code.factor_code, self._packet)
-        lists = schedule.ends, schedule.terms, schedule.sources, schedule.pivots
-        pieces = list(itertools.pairwise(cuts(schedule.ends, TERMS_AT_ONCE)))
+    def _substitute(
+        self, round: Round, adjoint: bool, x: Buffer, factors: Buffer, b: Buffer
+    ) -> Iterator[Instructions]:
+        packet, side = round.packet, self.schedule.structure.side
+        kernel = compiled(code.substitution_code, packet, type_of(factors.dtype), adjoint)
+        lists = substitution(HOST, self.schedule, adjoint, code.goes_in_twos(packet))
+        pieces = list(itertools.pairwise(cuts(lists.ends, TERMS_AT_ONCE)))
+        nbytes = 2 * (self.schedule.pairs + side) * 8 * max(packet.row, 2) // len(pieces)
+        for piece in pieces:
+            launch = tiled(kernel, round.slabs, piece, nbytes)
+            yield launch(side, self.schedule.pairs, round.blocks, *lists, x, factors, b)
+
+    def _factor(
+        self, factors: Buffer, values: Located, positions: Index | None = None
+    ) -> Iterator[Instructions]:
+        schedule, variant = self.schedule, (self._packet, type_of(factors.dtype))
+        kernel = compiled(code.factor_code, *variant)
+        lists = _elimination(HOST, schedule, code.tallest_run(*variant))
+        sources = _sources(HOST, schedule, positions) if positions else schedule.sources
+        pieces = list(
+            itertools.pairwise(
+                cuts(lists.ends[lists.stretches] + schedule.stretches, TERMS_AT_ONCE)
+            )
+        )
         for piece in pieces:
             launch = tiled(kernel, self._groups, piece, self.work // len(pieces))
-            yield launch(*values, schedule.pairs, *lists, factors)
+            places = schedule.pairs, schedule.stretches, sources
+            yield launch(*values, *places, *lists, factors)
+
+
+@plan
+def _sources(device: Device, schedule: Schedule, positions: Index) -> HostArray:
+    return np.append(positions.on(device), ABSENT).astype(INT32).take(schedule.sources)
+
+
+@plan
+def _elimination(device: Device, schedule: Schedule, tallest: int) -> Elimination:
+    return aside.run(lambda _: list_sums(schedule, schedule.stages, tallest), schedule.structure)

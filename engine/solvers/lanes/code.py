@@ -1,96 +1,173 @@
-"""The two kernels: each walks a list of sums, and writes every result once."""
+"""The kernels that factor and substitute. All of L lies before all of U, each column by column."""
 
+import functools
 from contextlib import AbstractContextManager
 
-from argand.engine.cpu.assembler import DOUBLE, I32, Code, Pointer, Register, Variable
-from argand.engine.solvers.packets import Packet, Remainder, bits, product, zeros
+from argand.engine.cpu.assembler import DOUBLE, I8, I32, Code, Pointer, Register, Type, Variable
+from argand.engine.cpu.jit import VECTOR_BITS
+from argand.engine.cpu.streaming import prefetch
+from argand.engine.cpu.system_code import usual_float_mode
+from argand.engine.solvers.lanes.substitution import COLLECTS, PAIRED, Line
+from argand.engine.solvers.packets import Packet, Remainder, is_any, product
 from argand.engine.solvers.tiles import Tiles, Values
 
+SUMS_IN_REGISTERS = 8  # vectors
+HEIGHTS = 1, 2, 4
+PAIRS_AHEAD, BYTES_AHEAD = 32, 1024
 
-def factor_code(packet: Packet) -> Code:
-    """Makes pairs (L[i, j], U[j, i]), whose sums have the same terms with the halves swapped.
 
-    L has a diagonal of ones. The pair of a pivot holds its reciprocal.
+def tallest_run(packet: Packet, type: Type) -> int:
+    return next((n for n in (4, 2) if _vectors(packet, type, n) <= SUMS_IN_REGISTERS), 1)
+
+
+def _vectors(packet: Packet, type: Type, height: int) -> int:
+    """That hold the sums of one half of a run."""
+    return packet.parts * -(-height * packet.entry * type.bits // VECTOR_BITS)
+
+
+def factor_code(packet: Packet, type: Type) -> Code:
+    """Its tiles are runs of a schedule's stretches. U's diagonal holds the pivots' reciprocals.
+
+    For as long as the matrices are symmetric, one sum serves both halves of a pair. One more entry
+    after the factors tells the next tile whether they still are.
     """
     code, entry = Code(), packet.entry
-    tiles, values, pairs = Tiles(code), Values(code), code.integer()
-    ends, terms, sources, pivots = (code.array(I32) for _ in range(4))
-    all_factors = code.array(DOUBLE)
-    lower, upper = range(entry), range(entry, 2 * entry)
-    absent = Pointer(code.stack(DOUBLE, entry), DOUBLE)
-    absent.store(zeros(pairs, entry))
+    tiles, values, pairs = Tiles(code), Values(code, type), code.integer()
+    first_pairs, sources, first_runs, firsts = (code.array(I32) for _ in range(4))
+    heights = code.array(I8)
+    pivots, ends, terms = (code.array(I32) for _ in range(3))
+    all_factors = code.array(type)
+    absent = Pointer(code.stack(type, entry), type)
+    absent.store(code.constant(type.times(entry), 0))
 
-    def given(source: Register) -> Register:
-        address = (source < 0).choose(absent.address, value(source).address)
-        return Pointer(address, DOUBLE).load(entry)
+    def load(pair: Register) -> None:
+        given = []
+        for half in (0, 1):
+            source = sources.position(pair * 2 + half)
+            if packet.members > 1:
+                later = sources.position((pair + PAIRS_AHEAD).at_most(pairs - 1) * 2 + half)
+                prefetch(value(later), ahead=0)
+                prefetch(halves[half].at(pair * entry))
+            address = (source < 0).choose(absent.address, value(source).address)
+            given.append(Pointer(address, type).load(entry))
+            halves[half].at(pair * entry).store(given[-1])
+        is_symmetric.set(is_symmetric.get() & ~is_any(given[0].differs(given[1])))
 
-    def halves(pair: Register) -> list[Register]:
-        return [given(sources.position(pair * 2 + half)) for half in (0, 1)]
+    def make(run: Register, height: int, is_mirrored: bool) -> None:
+        first, pivot = firsts.position(run) * entry, pivots.position(run) * entry
+        tall = packet._replace(columns=height)
 
-    def make(pair: Register, start: Register) -> None:
-        """From both halves of its value, or from one if the matrices are symmetric so far."""
-        remainder, is_whole = Remainder(start, packet.is_complex), start.type.lanes > entry
-        with code.loop(ends.position(pair), ends.position(pair + 1)) as term:
-            own, other = (
-                factors.at(terms.position(term * 2 + side) * (2 * entry)) for side in (0, 1)
-            )
-            swapped = (
-                other.load(2 * entry).pick([*upper, *lower])
-                if is_whole
-                else other.at(entry).load(entry)
-            )
-            remainder.subtract(packet.split(own.load(start.type.lanes)), swapped)
-        left, pivot = remainder.get(), pivots.position(pair)
-        target = factors.at(pair * (2 * entry))
-        with code.when(pivot.equals(pair)):
-            target.store(packet.reciprocal(left.pick(lower)))
-        with code.when(pivot.differs(pair)):
-            scaled = product(packet.coefficient(factors.at(pivot * (2 * entry))), left.pick(lower))
-            target.store(scaled.pick(range(2 * entry), left.pick(upper if is_whole else lower)))
+        def summed(*wanted: int) -> list[Register]:
+            starts = [halves[half].at(first).load(tall.row) for half in wanted]
+            left = [Remainder(start, packet.is_complex) for start in starts]
+            with code.loop(ends.position(run), ends.position(run + 1)) as term:
+                own, other = (terms.position(term * 2 + side) * entry for side in (0, 1))
+                for half, remainder in zip(wanted, left, strict=True):
+                    factor = tall.coefficient(halves[1 - half].at(other))
+                    remainder.subtract(factor, halves[half].at(own).load(tall.row))
+            return [remainder.get() for remainder in left]
 
-    with tiles.each() as tile, code.loop(*tile.slabs) as group:
-        value, first = values.of(group), Variable(tile.rows[0])
-        factors = all_factors.at(group * pairs * (2 * entry))
-        if packet.members > 1:  # for one, both halves fit in a vector anyway
-            with code.when(first.get().equals(0)), code.repeat() as leave_unless:
-                leave_unless(first.get() < tile.rows[1])
-                pair = first.get()
-                below, above = halves(pair)
-                is_pivot = pivots.position(pair).equals(pair)
-                leave_unless(is_pivot | bits(below.differs(above)).equals(0))
-                make(pair, below)
-                first.set(pair + 1)
-        with code.loop(first.get(), tile.rows[1]) as pair:
-            below, above = halves(pair)
-            make(pair, below.pick(range(2 * entry), above))
+        if is_mirrored:
+            lower, upper = summed(0) * 2
+        elif 2 * _vectors(packet, type, height) <= SUMS_IN_REGISTERS:
+            lower, upper = summed(0, 1)
+        else:
+            lower, upper = summed(0) + summed(1)
+        halves[1].at(first).store(upper)
+        with code.when(pivot.equals(first)):
+            halves[1].at(pivot).store(packet.reciprocal(lower.pick(range(entry))))
+        halves[0].at(first).store(product(tall.coefficient(halves[1].at(pivot)), lower))
+
+    def within(firsts: Pointer) -> AbstractContextManager[Register]:
+        return code.loop(firsts.position(stretch), firsts.position(stretch + 1))
+
+    mode = usual_float_mode(code, flushes=type != DOUBLE)
+    with mode, tiles.each() as tile, code.loop(*tile.slabs) as group:
+        value, factors = values.of(group), all_factors.at(group * (pairs * 2 + 1) * entry)
+        halves, mark = [factors, factors.at(pairs * entry)], factors.at(pairs * (2 * entry))
+        with code.when(tile.rows[0].equals(0)):
+            mark.store(code.constant(type, 1))
+        is_symmetric = Variable(mark.load().equals(1))
+        with code.loop(*tile.rows) as stretch:
+            with within(first_pairs) as pair:
+                load(pair)
+            for is_mirrored in (True, False):
+                with code.when(is_symmetric.get().equals(is_mirrored)), within(first_runs) as run:
+                    for height in (n for n in HEIGHTS if n <= tallest_run(packet, type)):
+                        with code.when(heights.position(run).equals(height)):
+                            make(run, height, is_mirrored)
+        mark.store(is_symmetric.get().cast("uitofp", type))
     return code
 
 
-def substitution_code(packet: Packet, conjugate: bool) -> Code:
-    """Its tiles are runs of the stages of a Substitution."""
+def goes_in_twos(packet: Packet) -> bool:
+    """Whether the sums of two lines of a substitution leave enough registers."""
+    return 2 * _vectors(packet, DOUBLE, packet.columns) <= SUMS_IN_REGISTERS
+
+
+def substitution_code(packet: Packet, type: Type, adjoint: bool) -> Code:
+    """Its tiles are runs of the lines of a Substitution. Only the factors are of `type`."""
     code, entry, row = Code(), packet.entry, packet.row
-    tiles, side, floats, blocks = Tiles(code), code.integer(), code.integer(), code.integer()
-    sources, first_divisions, first_terms, divisions, terms = (code.array(I32) for _ in range(5))
-    all_x, all_factors, all_b = (code.array(DOUBLE) for _ in range(3))
+    tiles, side, pairs, blocks = Tiles(code), code.integer(), code.integer(), code.integer()
+    sources, lines, others = (code.array(I32) for _ in range(3))
+    all_x, all_factors, all_b = code.array(DOUBLE), code.array(type), code.array(DOUBLE)
 
-    def fields(firsts: Pointer, count: int) -> AbstractContextManager[Register]:
-        """A loop over the stage's records, of so many fields each."""
-        return code.loop(firsts.position(stage) * count, firsts.position(stage + 1) * count, count)
+    def coefficient(number: Register, ahead: int = 0) -> list[Register]:
+        place = halves[divides].at(number * entry)
+        if ahead and packet.members > 1:
+            prefetch(place, ahead=ahead)
+        return [part.cast("fpext", DOUBLE.times(row)) for part in packet.coefficient(place)]
 
-    def times(number: Register, operand: Pointer, start: Register | None = None) -> Register:
-        coefficient = packet.coefficient(factors.at(number * entry))
-        return product(coefficient, operand.load(row), conjugate, start)
+    def other(number: Register) -> Pointer:
+        return x.at(others.position(number) * row)
+
+    def finish(unknown: Pointer, number: Register, pivot: Register) -> Register:
+        number = product(coefficient(pivot), number, adjoint) if divides else number
+        unknown.store(number)
+        return number
+
+    def collect(is_paired: bool) -> None:
+        """From the last entry, since the first needs the newest unknown."""
+        unknowns = [(own, first.like(0)), (twin, twin_pivot + 2 - first)][: 1 + is_paired]
+        left = [Remainder(unknown.load(row), packet.is_complex, adjoint) for unknown, _ in unknowns]
+        with code.loop(-end + 1, -first + 1) as back:
+            number = other(-back).load(row)
+            for remainder, (_, shift) in zip(left, unknowns, strict=True):
+                remainder.subtract(coefficient(shift - back, -BYTES_AHEAD), number)
+        number = finish(own, left[0].get(), first - 1)
+        if is_paired:
+            left[1].subtract(coefficient(twin_pivot + 1), number)
+            finish(twin, left[1].get(), twin_pivot)
+
+    def spread(is_paired: bool) -> None:
+        number, sources = own.load(row), []
+        if is_paired:
+            earlier = finish(twin, twin.load(row), twin_pivot)
+            number = product(coefficient(twin_pivot + 1), earlier, adjoint, number)
+            sources.append((earlier, twin_pivot + 2 - first))
+        sources.append((finish(own, number, first - 1), first.like(0)))
+        is_felt = is_any(functools.reduce(Register.__or__, (n.differs(0.0) for n, _ in sources)))
+        multiples = [(packet.multiples(number, adjoint), shift) for number, shift in sources]
+        with code.when(is_felt), code.loop(first, end) as at:
+            left = (unknown := other(at)).load(row)
+            for parts, shift in multiples:
+                for factor, part in zip(coefficient(at + shift, BYTES_AHEAD), parts, strict=True):
+                    left = (-factor).multiply_add(part, left)
+            unknown.store(left)
 
     with tiles.each() as tile, code.loop(*tile.slabs) as slab:
         x, b = (array.at(slab * side * row) for array in (all_x, all_b))
-        factors = all_factors.at(slab // blocks * floats)
+        lower = all_factors.at(slab // blocks * (pairs * 2 + 1) * entry)
+        halves = lower, lower.at(pairs * entry)
         with code.when(tile.rows[0].equals(0)), code.loop(0, side) as line:
             x.at(line * row).store(b.at(sources.position(line) * row).load(row))
-        with code.loop(*tile.rows) as stage:
-            with fields(first_divisions, 2) as at:
-                target = x.at(divisions.position(at) * row)
-                target.store(times(divisions.position(at + 1), target))
-            with fields(first_terms, 3) as at:
-                target, operand = (x.at(terms.position(at + field) * row) for field in (0, 2))
-                target.store(times(terms.position(at + 1), operand, target.load(row)))
+        with code.loop(*tile.rows) as line:
+            record, fields = lines.at(line * len(Line._fields)), range(len(Line._fields))
+            own_row, first, end, kind, twin_row, twin_pivot = map(record.position, fields)
+            own, twin = x.at(own_row * row), x.at(twin_row * row)
+            for collects, step in enumerate([spread, collect]):
+                divides = collects != adjoint  # as U does, and no other line
+                for is_paired in (False, True)[: 1 + goes_in_twos(packet)]:
+                    with code.when(kind.equals(collects * COLLECTS + is_paired * PAIRED)):
+                        step(is_paired)
     return code

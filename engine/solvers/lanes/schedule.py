@@ -1,6 +1,4 @@
-"""Every sum of the factors, listed once for a pattern and its order of pivots."""
-
-from typing import NamedTuple
+"""Where the factors of a pattern lie, for its order of pivots."""
 
 import numpy as np
 
@@ -9,150 +7,128 @@ from argand.engine.patterns.index import offsets_of
 from argand.engine.runtime.device import HOST
 from argand.engine.runtime.dtypes import INT32, HostArray
 from argand.engine.solvers.analysis.steps import Analysis
-from argand.engine.solvers.analysis.structure import Structure, inverted
+from argand.engine.solvers.analysis.structure import Structure, integers, inverted
 from argand.engine.solvers.sums import in_stages, sorted_by
 
-
-class Entries(NamedTuple):
-    """Some entries, numbered by pivots, with the pair of the factors that holds each."""
-
-    rows: HostArray
-    cols: HostArray
-    pairs: HostArray
+CACHED_PAIRS = 1 << 12  # of a stretch of the tree, which is finished before the next is begun
 
 
 class Schedule:
-    """The factors are an array of pairs (L[i, j], U[j, i]), in an order in which they can be made.
+    """The factors are `pairs` of (L[i, j], U[j, i]). Column j has those from `starts[j]` on, its
+    diagonal first, and `below` gives each one's i. Pair p starts from the values `sources[p]`.
 
-    Pair p starts from the values at `sources[p]`, has `terms[ends[p]:ends[p + 1]]` taken from it,
-    and its first half is divided by pair `pivots[p]`, unless it is that pivot.
+    Pivot j is in `rows[j]` and `cols[j]` of the matrix. Those of one of the `stages` lie together,
+    and don't wait for each other. `stretches` has the first pair of each stretch, and the end. One
+    of a pivot's children may be its twin, whose column has the same rows and its own.
 
-    `blocks` gives each pivot's block of a lower triangular matrix. An entry that couples two blocks
-    takes no part in the elimination, and is kept as the second half of a pair of its own.
+    `blocks` gives each pivot's block of a lower triangular matrix. An entry (i, j) that couples two
+    blocks takes no part in the elimination. It is both halves of a pair in column side + j,
+    and these make the last stretch.
     """
 
     def __init__(self, structure: Structure, analysis: Analysis, blocks: HostArray) -> None:
-        side = structure.side
-        self.structure, self.blocks = structure, blocks
-        self.rows, self.cols = analysis.rows, analysis.cols
-        rows = np.repeat(inverted(analysis.rows), np.diff(structure.offsets))
-        cols = inverted(analysis.cols)[structure.cols]
-        is_inside = blocks[rows] == blocks[cols]
+        side, counts = structure.side, analysis.counts
+        stretches = (np.cumsum(counts) // CACHED_PAIRS).astype(INT32)
+        twins = integers(side, -1)
+        _find_twins(side, analysis.parent, counts, stretches, twins)
+        stages = stages_of(analysis.parent, stretches, twins)
+        order = in_stages(2 * stages + (twins >= 0), counts)
+        places = np.append(inverted(order), INT32.type(-1))
+        self.structure, self.blocks, self.stages = structure, blocks[order], stages[order]
+        self.rows, self.cols = analysis.rows[order], analysis.cols[order]
+        self.parent, self.twins = places[analysis.parent[order]], places[twins[order]]
+        self.terms = int(counts @ (counts - 1.0)) // 2  # products, for one triangle
+
+        rows = np.repeat(inverted(self.rows), np.diff(structure.offsets))
+        cols = inverted(self.cols)[structure.cols]
+        is_inside = self.blocks[rows] == self.blocks[cols]
         inside, outside = np.flatnonzero(is_inside), np.flatnonzero(~is_inside)
-        high, low = np.maximum(rows, cols)[inside], np.minimum(rows, cols)[inside]
+        outside = outside[sorted_by(cols[outside], side)[0]]
+        lengths = np.append(counts[order], np.bincount(cols[outside], minlength=side))
+        self.starts = offsets_of(HOST, lengths).astype(INT32)
+        self.pairs = int(self.starts[-1])
+        self.stretches = self.starts[[*np.flatnonzero(np.diff(stretches, prepend=-1)), side, -1]]
+        self.below, self.sources = integers(self.pairs), np.full((self.pairs, 2), -1, INT32)
+        first = self.starts[side]
+        self.below[first:], self.sources[first:] = rows[outside], outside[:, None]
 
-        lower, found = _lower_triangle(analysis, high, low)
-        columns = np.repeat(np.arange(side, dtype=INT32), analysis.counts)
-        places, self.ends, self.terms = _terms(lower, columns, outside.size)
-        self.pairs = places.size + outside.size
-        self.diagonal = places[lower.starts[:-1]]
-        self.pivots = np.full(self.pairs, self.diagonal[0], INT32)
-        self.pivots[places] = self.diagonal[columns]
-
-        homes = places.take(found)
-        self.couplings = Entries(
-            rows[outside], cols[outside], np.arange(places.size, self.pairs, dtype=INT32)
-        )
-        self.sources = np.full(2 * self.pairs, -1, INT32)
-        self.sources[2 * homes + (rows < cols)[inside]] = inside
-        self.sources[2 * self.couplings.pairs + 1] = outside
-        below = lower.rows != columns
-        self.below = Entries(lower.rows[below], columns[below], places[below])
+        by_row, offsets = sorted_by(np.maximum(rows, cols)[inside], side)
+        entries, scratch = inside[by_row].astype(INT32), (self.starts.copy(), integers(side))
+        _climb(side, offsets, entries, rows, cols, self.parent, self.below, self.sources, *scratch)
         self.parts = list(vars(self).values())
 
-
-class _Lower(NamedTuple):
-    """L's pattern by columns, each in order from its diagonal, and their heights in the tree."""
-
-    starts: HostArray
-    rows: HostArray
-    heights: HostArray
+    @property
+    def columns(self) -> HostArray:
+        """Of each pair."""
+        return np.repeat(np.arange(self.starts.size - 1, dtype=INT32), np.diff(self.starts))
 
 
-def _lower_triangle(
-    analysis: Analysis, rows: HostArray, cols: HostArray
-) -> tuple[_Lower, HostArray]:
-    """Also where the matrix's own entries, at these rows and columns, are in it."""
-    side, starts = analysis.counts.size, offsets_of(HOST, analysis.counts).astype(INT32)
-    lower = _Lower(starts, np.empty(starts[-1], INT32), np.zeros(side, INT32))
-    by_row, offsets = sorted_by(rows, side)
-    found, seen = np.empty(rows.size, INT32), np.empty(side, INT32)
-    _climb(side, offsets, by_row, cols, analysis.parent, lower, starts.copy(), seen, found)
-    return lower, found
+def stages_of(parent: HostArray, stretches: HostArray, twins: HostArray) -> HostArray:
+    """For a tree whose children come first: stretch after stretch, and within each by height.
+
+    Each height has two stages, of which the first is for twins.
+    """
+    stages = integers(parent.size, 0)
+    _number_stages(parent.size, parent, stretches, twins, stages)
+    return stages
+
+
+@routine
+def _find_twins(
+    side: int, parent: HostArray, counts: HostArray, stretches: HostArray, twins: HostArray
+) -> None:
+    for col in range(side):
+        above = parent[col]
+        if above < 0 or twins[col] >= 0 or stretches[above] != stretches[col]:
+            continue
+        if counts[col] == counts[above] + 1:
+            twins[above] = col
+
+
+@routine
+def _number_stages(
+    side: int, parent: HostArray, stretches: HostArray, twins: HostArray, stages: HostArray
+) -> None:
+    first, last = 1, -1
+    for col in range(side):
+        if stretches[col] != stretches[max(col - 1, 0)]:
+            first = last + 2
+        stage, above = max(stages[col], first), parent[col]
+        stages[col], last = stage, max(last, stage)
+        if twins[col] >= 0:
+            stages[twins[col]] = stage - 1
+        if above >= 0:
+            stages[above] = max(stages[above], stage + 2 * min(abs(twins[above] - col), 1))
 
 
 @routine
 def _climb(
     side: int,
     offsets: HostArray,
-    by_row: HostArray,
+    entries: HostArray,
+    rows: HostArray,
     cols: HostArray,
     parent: HostArray,
-    lower: _Lower,
+    below: HostArray,
+    sources: HostArray,
     filled: HostArray,
     seen: HostArray,
-    found: HostArray,
 ) -> None:
     """Row i of L holds the paths up the tree from the row's own entries to i."""
     for row in range(side):
         seen[row] = row
-        lower.rows[filled[row]] = row
+        below[filled[row]] = row
         filled[row] += 1
         for at in range(offsets[row], offsets[row + 1]):
-            col = cols[by_row[at]]
+            entry = entries[at]
+            start = min(rows[entry], cols[entry])
+            col = start
             while seen[col] != row:
                 seen[col] = row
-                lower.rows[filled[col]] = row
+                below[filled[col]] = row
                 filled[col] += 1
-                lower.heights[row] = max(lower.heights[row], lower.heights[col] + 1)
                 col = parent[col]
-            found[by_row[at]] = filled[cols[by_row[at]]] - 1
-
-
-def _terms(lower: _Lower, columns: HostArray, extra: int) -> tuple[HostArray, HostArray, HostArray]:
-    """The place of each entry of L among the pairs, and the ends and terms of their sums."""
-    size, side = columns.size, lower.heights.size
-    by_row, _ = sorted_by(lower.rows, side)
-
-    def walk(places: HostArray, next_term: HostArray, terms: HostArray) -> None:
-        found, is_counting = np.empty(side, INT32), not terms.size
-        _list_terms(size, lower, columns, by_row, found, places, next_term, terms, is_counting)
-
-    lengths = np.zeros(size, INT32)
-    walk(lengths, lengths, np.empty(0, INT32))
-    order = in_stages(2 * lower.heights[columns] + (lower.rows != columns), lengths)
-    ends = offsets_of(HOST, np.pad(lengths[order], (0, extra))).astype(INT32)
-    places, terms = inverted(order), np.empty(2 * int(ends[-1]), INT32)
-    walk(places, ends[places], terms)
-    return places, ends, terms
-
-
-@routine
-def _list_terms(
-    size: int,
-    lower: _Lower,
-    columns: HostArray,
-    by_row: HostArray,
-    found: HostArray,
-    places: HostArray,
-    next_term: HostArray,
-    terms: HostArray,
-    is_counting: bool,
-) -> None:
-    """Entry (i, j) has a term for each k with entries (i, k) and (j, k)."""
-    current = -1
-    for at in range(size):
-        other = by_row[at]
-        col = lower.rows[other]
-        if col != current:
-            current = col
-            for entry in range(lower.starts[col], lower.starts[col + 1]):
-                found[lower.rows[entry]] = entry
-        if columns[other] != col:
-            second = places[other]
-            for own in range(other, lower.starts[columns[other] + 1]):
-                target = found[lower.rows[own]]
-                term = next_term[target]
-                if not is_counting:
-                    terms[2 * term], terms[2 * term + 1] = places[own], second
-                next_term[target] = term + 1
+            if rows[entry] == row:
+                sources[2 * filled[start] - 2] = entry
+            if cols[entry] == row:
+                sources[2 * filled[start] - 1] = entry

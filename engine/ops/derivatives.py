@@ -55,7 +55,8 @@ def jacobian(out: Spec, wrt: Spec, conjugate: Flag = False) -> Rule:
     def lower(lowering: Lowering, out: Lowered, wrt: Lowered) -> Lowered:
         from argand.engine.transforms.derivatives.jacobian import jacobian  # loads the solvers
 
-        pattern, values = jacobian(lowering, out.values, wrt.values, conjugate)
+        pattern, picked = jacobian(lowering, out.values, wrt.values, conjugate)
+        values = picked.node()
         return Lowered(values, pattern)
 
     return Rule(Spec("csr", shape, promote([out.dtype, wrt.dtype], []), 2, INT32, UNKNOWN), lower)

@@ -13,7 +13,8 @@ from argand.engine.patterns.pattern import Pattern
 from argand.engine.runtime.dtypes import BOOL, FLOAT64, DType, complex_of, is_complex
 from argand.engine.solvers.demands import BACKWARD_ERROR, Demands
 from argand.engine.solvers.direct import Factor, Solve, schedule_for, where_failed
-from argand.engine.solvers.system import system_of
+from argand.engine.solvers.lanes.schedule import Schedule
+from argand.engine.solvers.system import System, system_of
 
 Errors: TypeAlias = Literal["raise", "nan", "ignore"]
 
@@ -78,11 +79,8 @@ class Factors(NamedTuple):
 def factor(lowering: Lowering, pattern: Pattern, values: Node) -> Factors:
     """`values` is (entries,) or (entries, members). A pattern with three axes is one matrix, with
     those of its batch along the diagonal."""
-    device, members = lowering.device, math.prod(values.shape[1:])
-    # The cache may have no room, and only solves with one System and Schedule share their factors.
-    system = lowering.shared((system_of, pattern), lambda: system_of(device, pattern))
-    key, backend = (schedule_for, system, members > 1), lowering.backend
-    schedule = lowering.shared(key, lambda: schedule_for(backend, system, members))
+    members, backend = math.prod(values.shape[1:]), lowering.backend
+    system, schedule = planned(lowering, pattern, members)
     source = values
     while isinstance(source.op, Alias):
         source = source.args[0]
@@ -92,6 +90,13 @@ def factor(lowering: Lowering, pattern: Pattern, values: Node) -> Factors:
     op = Factor(system, schedule, members, is_input, peers, backend)
     wide = gather(values, system.order).cast(np.promote_types(values.dtype, FLOAT64))
     return Factors(op, wide, op(wide, source) or literal(0, BOOL), lowering.step)
+
+
+def planned(lowering: Lowering, pattern: Pattern, members: int) -> tuple[System, Schedule | None]:
+    """The cache may have no room, and only solves with one System and Schedule share factors."""
+    system = lowering.shared((system_of, pattern), lambda: system_of(lowering.device, pattern))
+    key = schedule_for, system, members > 1
+    return system, lowering.shared(key, lambda: schedule_for(lowering.backend, system, members))
 
 
 def _as_columns(z: Node) -> Node:

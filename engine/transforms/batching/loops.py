@@ -44,7 +44,7 @@ def _scan(op: Scan, batch: Batch, node: Node, *args: Node) -> list[Node]:
         is_active = is_active.map("and", carry[0]) if plan.stops else is_active
         following, y = step(index, carry, x)
         kept = [
-            broadcast(is_active, old.shape).map("where", new, old)
+            new if plan.settles else broadcast(is_active, old.shape).map("where", new, old)
             for new, old in zip(following, carry, strict=True)
         ]
         return extended(kept, steps + is_active.cast(INT64)), y

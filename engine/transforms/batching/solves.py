@@ -2,10 +2,11 @@
 
 from dataclasses import replace
 
-from argand.engine.ir.node import Node, literal
+from argand.engine.ir.node import Node, literal, make
 from argand.engine.ir.primitives import dense
 from argand.engine.runtime.dtypes import BOOL
 from argand.engine.solvers.direct import Factor, Solve, schedule_for
+from argand.engine.solvers.rough import RoughFactor, RoughSolve
 from argand.engine.transforms.batching.table import Batch, Unbatchable, batches, varies
 
 
@@ -28,6 +29,22 @@ def _solve(
     x, failed = replace(op, raises=True)(values, columns, factors, *earlier)
     x = x.reshape((rows, b.shape[1], batch.members, members))
     return [dense.transpose(x, (0, 1, 3, 2)), failed]
+
+
+@batches(RoughFactor)
+def _rough_factor(op: RoughFactor, batch: Batch, node: Node, values: Node) -> Node:
+    return replace(op, members=op.members * batch.members)(values)
+
+
+@batches(RoughSolve)
+def _rough_solve(op: RoughSolve, batch: Batch, node: Node, factors: Node, b: Node) -> Node:
+    rows, members = op.factor.schedule.structure.side, op.factor.members
+    b = batch.widened(b, node, (rows, node.size // (rows * members), members))
+    if varies(factors, node.args[0]):
+        wider = RoughSolve(replace(op.factor, members=members * batch.members))
+        return make(wider, (factors, b), b.shape, b.dtype)
+    columns = dense.transpose(b, (0, 1, 3, 2))
+    return dense.transpose(make(op, (factors, columns), columns.shape, b.dtype), (0, 1, 3, 2))
 
 
 def _wider(op: Factor, batch: Batch) -> Factor:

@@ -67,14 +67,19 @@ class Picked(NamedTuple):
             return Picked(self.source, positions)
         return Picked(self.source, np.append(self.positions, ABSENT)[positions])
 
+    @property
+    def picks(self) -> Index | None:
+        """None if it picks all, in order."""
+        positions, size = self.positions, self.source.size
+        if positions is None or np.array_equal(positions, np.arange(size)):
+            return None
+        return Index(HOST, positions, size, partial=bool((positions == ABSENT).any()))
+
     def node(self) -> Node:
-        flat, positions = self.source.reshape((self.source.size,)), self.positions
-        if positions is None or np.array_equal(positions, np.arange(flat.size)):
-            return flat
-        is_partial = bool((positions == ABSENT).any())
-        if flat.size == 1 and not is_partial:
-            return flat.fill((positions.size,))
-        return gather(flat, Index(HOST, positions, flat.size, partial=is_partial))
+        flat, index = self.source.reshape((self.source.size,)), self.picks
+        if index and flat.size == 1 and not index.partial:
+            return flat.fill((index.size,))
+        return gather(flat, index)
 
 
 class Derivative(NamedTuple):
@@ -155,12 +160,25 @@ def added(parts: Sequence[Derivative]) -> Derivative:
         entries[slots] = np.arange(slots.size)
         return part.values.at(entries)
 
-    if len(parts) > FEW_PARTS:
-        joined = Picked(concat([part.values.node() for part in parts], 0))
+    if len(parts) > FEW_PARTS or (len(parts) > 1 and distinct.size == keys.size):
+        joined = _joined([part.values for part in parts])
         parts, by_part = [parts[0]._replace(values=joined)], [slots]
     terms = list(map(in_place, parts, by_part))
     values = terms[0] if len(terms) == 1 else Picked(total([term.node() for term in terms]))
     return Derivative(columns, rows, cols, values)
+
+
+def _joined(parts: Sequence[Picked]) -> Picked:
+    """One after the other. Those that are most of their sources stay where they are in them."""
+    pieces, positions, end = [], [], 0
+    for part in parts:
+        if part.positions is None or 2 * part.positions.size < part.source.size:
+            part = Picked(node := part.node(), np.arange(node.size))
+        assert part.positions is not None
+        pieces.append(part.source.reshape((part.source.size,)))
+        positions.append(np.where(part.positions == ABSENT, ABSENT, part.positions + end))
+        end += part.source.size
+    return Picked(concat(pieces, 0), np.concatenate(positions))
 
 
 def _in_precision(x: Node, like: DType) -> Node:

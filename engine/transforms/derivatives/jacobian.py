@@ -23,7 +23,7 @@ from argand.engine.transforms.derivatives import (  # noqa: F401  (they enter ru
 )
 from argand.engine.transforms.derivatives.colouring import by_colours
 from argand.engine.transforms.derivatives.composing import derivatives_of
-from argand.engine.transforms.derivatives.entries import Columns, Crowded, Derivative, added
+from argand.engine.transforms.derivatives.entries import Columns, Crowded, Derivative, Picked, added
 from argand.engine.transforms.derivatives.known import Known
 from argand.engine.transforms.derivatives.linear import Linear, adjoint, transposed
 
@@ -33,7 +33,7 @@ GROWTH = 8  # of the terms that are allowed, from the largest array and from try
 
 class Matrix(NamedTuple):
     pattern: Pattern
-    values: Node
+    values: Picked
 
 
 def jacobian(lowering: Lowering, out: Node, wrt: Node, conjugate: bool = False) -> Matrix:
@@ -45,7 +45,7 @@ def matrix_of(derivative: Derivative, shape: tuple[int, int]) -> Matrix:
     """Of one whose columns are not paired."""
     ordered = derivative.kept(np.argsort(derivative.keys, kind="stable"))
     offsets = offsets_of(HOST, np.bincount(ordered.rows, minlength=shape[0]))
-    return Matrix(from_csr(offsets, ordered.cols, shape), ordered.values.node())
+    return Matrix(from_csr(offsets, ordered.cols, shape), ordered.values)
 
 
 def wirtinger(lowering: Lowering, out: Node, wrt: Node) -> tuple[Derivative, Derivative]:

@@ -10,12 +10,15 @@ from argand.engine.compiler.lowering import Lowering
 from argand.engine.errors import GraphError
 from argand.engine.ir.node import STOP_GRADIENT, Node, alias, literal, total
 from argand.engine.ir.primitives.dense import as_complex, as_pairs, concat, window
+from argand.engine.ir.primitives.sparse import gather
 from argand.engine.ir.subgraph import Subgraph, enclose, parameter
-from argand.engine.patterns.index import ABSENT
+from argand.engine.patterns.index import ABSENT, Index
 from argand.engine.patterns.pattern import Pattern
 from argand.engine.runtime.device import HOST
 from argand.engine.runtime.dtypes import FLOAT64, complex_of, is_complex, real_of
+from argand.engine.runtime.traversal import in_order
 from argand.engine.solvers.factors import Factors, factor
+from argand.engine.solvers.rough import factor_roughly
 from argand.engine.transforms.derivatives.entries import Derivative, Picked
 from argand.engine.transforms.derivatives.jacobian import matrix_of, wirtinger
 from argand.engine.transforms.loops import Nodes
@@ -29,9 +32,11 @@ class Inverse(NamedTuple):
     factors: Factors
     phases: Node | None
 
-    def turned(self, f: Node) -> Node:
-        """Residuals as a right-hand side."""
-        return _times(f, self.phases).reshape((f.size, 1))
+    def step(self, f: Node, tolerance: float | None = None) -> Node:
+        """What to take from the unknowns for these residuals. It is zero if a check fails."""
+        column = _times(f, self.phases).reshape((f.size, 1))
+        step, _ = self.factors.attempt(column, errors="ignore", tolerance=tolerance)
+        return step.reshape(f.shape)
 
     def turned_back(self, solution: Node) -> Node:
         """A solution of the adjoint, as weights of the residuals."""
@@ -42,13 +47,14 @@ class Equations(NamedTuple):
     """Unknowns and residuals are each one vector: complex if that is holomorphic, and else real.
 
     The body takes the unknowns and then the `constants`. It gives the residuals, how far they are
-    beyond the tolerance in all, the Jacobian's values, and any phases.
+    beyond the tolerance in all, an array with the Jacobian's values at `positions`, and any phases.
     """
 
     lowering: weakref.ref[Lowering]  # a program may keep this, but must not keep its first inputs
     body: Subgraph
     constants: Nodes
     pattern: Pattern
+    positions: Index | None
 
     def at(self, x: Node) -> tuple[Node, Node]:
         """The residuals, and their excess, which is zero at a root."""
@@ -57,15 +63,31 @@ class Equations(NamedTuple):
 
     def inverse(self, x: Node, is_idle: Node | None = None) -> Inverse:
         """If it is idle, the identity stands in for the Jacobian, which may be singular."""
-        lowering = self.lowering()
-        assert lowering is not None
-        _, _, values, *phases = self.body.apply([x, *self.constants])
+        lowering, values, phases = self._jacobian(x)
+        values = gather(values, self.positions)
         if is_idle:
             identity = np.equal(*self.pattern.on(HOST)).astype(values.dtype)
             values = is_idle.map(
                 "where", lowering.constant(lowering.device.upload(identity)), values
             )
-        return Inverse(factor(lowering, self.pattern, values), phases[0] if phases else None)
+        return Inverse(factor(lowering, self.pattern, values), phases)
+
+    def rough_steps(self, x: Node) -> Callable[[Node], Node] | None:
+        """As `inverse(x).step` in single precision, if that is quicker.
+
+        It isn't for linear equations, whose one factorisation also serves the gradient.
+        """
+        if self.body.inputs[0] not in in_order([self.body.results[2]]):
+            return None
+        lowering, values, phases = self._jacobian(x)
+        factors = factor_roughly(lowering, self.pattern, values, self.positions)
+        return factors and (lambda f: factors.solve(_times(f, phases)))
+
+    def _jacobian(self, x: Node) -> tuple[Lowering, Node, Node | None]:
+        lowering = self.lowering()
+        assert lowering is not None
+        _, _, values, *phases = self.body.apply([x, *self.constants])
+        return lowering, values, phases[0] if phases else None
 
 
 class _System(NamedTuple):
@@ -93,9 +115,11 @@ def equations_of(
     limit = lowering.scalar(tolerance, FLOAT64)
     excess = total([(abs(y).cast(FLOAT64) - limit).map("maximum", 0).sum() for y in residuals])
     pattern, values = matrix_of(jacobian, (x.size, x.size))
-    body, constants = enclose([x], [f, excess, values, *phases])
+    body, constants = enclose(
+        [x], [f, excess, values.source.reshape((values.source.size,)), *phases]
+    )
     start = _joined(guesses if is_complex(x.dtype) else list(map(_as_reals, guesses)))
-    return Equations(weakref.ref(lowering), body, constants, pattern), start
+    return Equations(weakref.ref(lowering), body, constants, pattern, values.picks), start
 
 
 def _holomorphic(lowering: Lowering, fn: Function, guesses: Nodes) -> _System | None:

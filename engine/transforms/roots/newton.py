@@ -1,19 +1,22 @@
 """Newton's steps, as loops on the tape.
 
-Each step factors the Jacobian. It first goes the whole way with an unchecked solve, and again with
-the same factors for as long as that pays. If that gains nothing, it searches along the line.
+Each step factors the Jacobian, in single precision where that is quicker. It first goes the whole
+way with an unchecked solve, and again with the same factors for as long as that pays. If that gains
+too little, it searches along the line of a checked solve in double precision.
 """
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
-from argand.engine.ir.node import Node, literal, zeros
+from argand.engine.ir.node import Node, literal
 from argand.engine.runtime.dtypes import BOOL, FLOAT64, real_of
 from argand.engine.transforms.loops import while_loop
 from argand.engine.transforms.roots.equations import Equations, Inverse
 
-WORTH_TAKING = 0.9  # the most of the excess that an unchecked step may leave
-WORTH_REPEATING = 0.2  # and one after which its factors are used again
+WORTH_TAKING = 0.9  # the most of the excess that unchecked steps may leave
+WORTH_REPEATING = 0.2  # and one step, after which its factors are used again
+WORTH_STAYING_ROUGH = 0.5  # the most that all the steps with rough factors may leave
 MOST_REPEATS, MOST_TRIES = 16, 100
 SUFFICIENT = 0.1  # share of the fall in the excess that the Jacobian predicts
 LEAST_GAIN = 1e-6  # as a share of the excess
@@ -40,27 +43,42 @@ def newton(equations: Equations, guess: Node, max_steps: int) -> tuple[Point, No
 
     def step(state: list[Node]) -> list[Node]:
         point, is_active = Point(*state[1:]), goes_on(state)  # a batch also runs idle members
-        inverse = equations.inverse(point.x)
-        quick = _whole_steps(equations, inverse, point, is_active)
-        is_needed = is_active.map("and", quick.excess.map("equal", point.excess))
-        last, is_found = _searched(equations, inverse, quick, is_needed)
-        return [is_needed.map("not").map("or", is_found), *last]
+        if rough := equations.rough_steps(point.x):
+            inverse_at, most = equations.inverse, point.excess * WORTH_STAYING_ROUGH
+        else:
+            exact = equations.inverse(point.x)
+            inverse_at, most = lambda _: exact, point.excess
+        quick = _whole_steps(equations, rough or exact.step, point, is_active)
+        is_needed = is_active.map("and", quick.excess.map("greater_equal", most))
+
+        def search(state: list[Node]) -> list[Node]:
+            start = Point(*state[2:])
+            last, is_found = _searched(equations, inverse_at(start.x), start, state[0])
+            return [literal(0, BOOL), state[0].map("where", is_found, state[1]), *last]
+
+        return while_loop(_first, search, [is_needed, state[0], *quick], 1, settles=True)[1:]
 
     start = Point(guess, *equations.at(guess))
-    moved, *last = while_loop(goes_on, step, [start.excess.map("isfinite"), *start], max_steps)
+    state = [start.excess.map("isfinite"), *start]
+    # Outside the loop, all that a batch's members have in common at the guess is done only once.
+    if max_steps > 1 and (rough := equations.rough_steps(guess)):
+        state[1:], max_steps = _whole_steps(equations, rough, start, goes_on(state)), max_steps - 1
+    moved, *last = while_loop(goes_on, step, state, max_steps, settles=True)
     return Point(*last), moved
 
 
-def _whole_steps(equations: Equations, inverse: Inverse, start: Point, is_active: Node) -> Point:
+def _whole_steps(
+    equations: Equations, solved: Callable[[Node], Node], start: Point, is_active: Node
+) -> Point:
     def step(state: list[Node]) -> list[Node]:
         old = Point(*state[1:])
-        x = old.x - _solved(inverse, old.f)
+        x = state[0].map("where", old.x - solved(old.f), old.x)
         new = Point(x, *equations.at(x))
         left = new.excess / old.excess
-        goes_on = left.map("less", WORTH_REPEATING).map("and", left.map("greater", 0))
-        return [goes_on, *new.or_else(left.map("less", WORTH_TAKING), old)]
+        return [left.map("less", WORTH_REPEATING).map("and", left.map("greater", 0)), *new]
 
-    return Point(*while_loop(lambda state: state[0], step, [is_active, *start], MOST_REPEATS)[1:])
+    last = Point(*while_loop(_first, step, [is_active, *start], MOST_REPEATS, settles=True)[1:])
+    return last.or_else(last.excess.map("less", start.excess * WORTH_TAKING), start)
 
 
 def _searched(
@@ -70,7 +88,10 @@ def _searched(
 
     The second test doesn't depend on how the equations are scaled.
     """
-    direction, size = _direction(inverse, start, is_needed)
+    f = is_needed.map("where", start.f, 0)  # so that a batch's idle members pass the check
+    direction = inverse.step(f, BACKWARD_ERROR)
+    is_alike = _size(inverse.step(f) - direction).map("less", _size(direction) * SUFFICIENT)
+    size = is_alike.map("where", _size(direction), math.nan)  # else unchecked steps tell nothing
 
     def attempt(state: list[Node]) -> list[Node]:
         _, _, length, *rest = state
@@ -78,7 +99,7 @@ def _searched(
         move = direction * length.cast(real_of(direction.dtype))
         x = old.x - move
         new = Point(x, *equations.at(x))
-        left, next_step = new.excess / old.excess, _size(_solved(inverse, new.f)) / size
+        left, next_step = new.excess / old.excess, _size(inverse.step(new.f)) / size
         is_lower = left.map("less", 1 - (length * SUFFICIENT).map("maximum", LEAST_GAIN))
         is_shorter = next_step.map("less", 1 - length / 4).map("and", left.map("isfinite"))
         is_shorter = is_shorter.map("and", length.map("greater", SHORTEST_BY_STEPS))
@@ -89,26 +110,12 @@ def _searched(
         return [goes_on, is_taken, shorter, *new.or_else(is_taken, old)]
 
     state = [is_needed, literal(0, BOOL), literal(1, FLOAT64)]
-    last = while_loop(lambda state: state[0], attempt, [*state, *start], MOST_TRIES)
+    last = while_loop(_first, attempt, [*state, *start], MOST_TRIES)
     return Point(*last[len(state) :]), last[1]
 
 
-def _direction(inverse: Inverse, start: Point, is_needed: Node) -> list[Node]:
-    """If it is needed, a checked step. Also its size, or NaN if unchecked steps are unlike it."""
-
-    def once(state: list[Node]) -> list[Node]:
-        f = state[0].map("where", start.f, 0)  # so that a batch's idle members pass the check
-        step = _solved(inverse, f, BACKWARD_ERROR)
-        is_alike = _size(_solved(inverse, f) - step).map("less", _size(step) * SUFFICIENT)
-        return [literal(0, BOOL), step, is_alike.map("where", _size(step), math.nan)]
-
-    state = [is_needed, zeros(start.x.shape, start.x.dtype), literal(0, FLOAT64)]
-    return while_loop(lambda state: state[0], once, state, 1)[1:]
-
-
-def _solved(inverse: Inverse, f: Node, tolerance: float | None = None) -> Node:
-    step, _ = inverse.factors.attempt(inverse.turned(f), errors="ignore", tolerance=tolerance)
-    return step.reshape(f.shape)
+def _first(state: list[Node]) -> Node:
+    return state[0]
 
 
 def _size(x: Node) -> Node:

@@ -23,14 +23,6 @@ def copy(target: HostArray, source: HostArray) -> None:
     run_now(moving.copy(target, source))
 
 
-def bucket(positions: HostArray, bound: int) -> tuple[HostArray, HostArray]:
-    """The offsets and order that group entries by position: one long row, as CSC."""
-    dtype = index_dtype_for(max(bound, positions.size))
-    row = (np.arange(positions.size, dtype=dtype), positions, np.array([0, positions.size], dtype))
-    columns = scipy.sparse.csr_array(row, (1, bound)).tocsc()
-    return columns.indptr, columns.data
-
-
 def structure(a: Rows, b: Rows) -> Rows:
     """The pattern of A B. Sums of True never cancel."""
     left, right = (

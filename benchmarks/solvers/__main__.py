@@ -1,14 +1,13 @@
-"""Races the direct solvers, each at the best of its settings, and prints a table in Markdown.
+"""Races the direct solvers, each at the best of its settings, and prints tables in Markdown.
 
 PARDISO needs `pip install mkl scipy`, and MUMPS needs conda-forge's `python-mumps`. Give the Python
-of each environment; one that is not given is left out. Peak memory is read as Linux reports it.
+of each environment; one that is not given is left out. Times are medians, and peak memory is what
+a first call and its repeats add to the process, as Linux reports it.
 """
 
 import argparse
-import json
-import os
+import contextlib
 import statistics
-import subprocess
 import sys
 import tempfile
 from collections import defaultdict
@@ -17,111 +16,105 @@ from pathlib import Path
 
 from scipy import sparse
 
-from benchmarks.solvers import contenders, systems
+from benchmarks.solvers import systems
+from benchmarks.solvers.measuring import is_near
+from benchmarks.solvers.racing import SETTINGS, Race, Result, Worker
 
-SETTINGS = {
-    "argand": [""],
-    "pardiso": ["classic", "two-level", "matching"],
-    "mumps": ["amd", "metis"],
-    "superlu": ["MMD_AT_PLUS_A", "COLAMD"],
-}
-WRONG = 1e-9  # a backward error that puts a setting out of the race
-PATIENCE = 3.0  # seconds for a peer's process, beyond 15 times Argand's first call
-
-Result = dict[str, float]
+MEASURES = {"seconds": "Speed", "first": "First call", "bytes": "Memory, PARDISO's over Argand's"}
 
 
 def cases(
-    options: argparse.Namespace,
-) -> Iterator[tuple[str, str, sparse.csr_array, sparse.csr_array]]:
-    """The kind, a name, the matrix, and one to warm up on."""
-    for kind in options.kinds:
-        if kind == "public":
-            for name, path in systems.public(options.data).items():
+    kind: str, options: argparse.Namespace
+) -> Iterator[tuple[str, sparse.csr_array, sparse.csr_array]]:
+    """A name, the matrix, and another pattern that needs the same code, to warm up on."""
+    if kind == "public":
+        for name, path in systems.public(options.data).items():
+            if name in (options.only or [name]):
                 A = systems.read(path)
-                yield kind, name, A, sparse.block_diag([A, A[:1, :1] + sparse.eye_array(1)])
-            continue
-        make, sizes = systems.KINDS[kind]
-        for size in options.size or [sizes[at] for at in options.which]:
-            yield kind, f"{kind} {size}", make(size), make(min(size, sizes[-1]) * 2 // 5 * 2)
+                yield name, A, sparse.block_diag([A, sparse.eye_array(1)], "csr")
+        return
+    make, sizes = systems.KINDS[kind]
+    for size in options.size or [sizes[at] for at in options.which]:
+        pair = [sparse.csr_array(make(x)) for x in (size, min(size * 2 // 5 * 2, sizes[1]))]
+        for matrix in pair:
+            matrix.eliminate_zeros()
+        yield f"{kind} {size}", *pair
 
 
-def run(
-    python: str, name: str, setting: str, paths: list[Path], limit: float | None
-) -> Result | None:
-    # OpenBLAS's idle threads spin against the others, and only MUMPS has a use for them.
-    threads = {} if name == "mumps" else {"OPENBLAS_NUM_THREADS": "1"}
-    command = [python, "-P", contenders.__file__, name, setting, *map(str, paths)]
-    try:
-        done = subprocess.run(
-            command, capture_output=True, text=True, timeout=limit, env=os.environ | threads
-        )
-    except subprocess.TimeoutExpired:
-        return None
-    if done.returncode:
-        print(name, setting, "failed:", done.stderr.strip().rpartition("\n")[2], file=sys.stderr)
-        return None
-    result: Result = json.loads(done.stdout.splitlines()[-1])
-    return result if result["error"] < WRONG else None
+def ratios_of(best: dict[str, Result]) -> dict[str, float]:
+    """The best peer's over Argand's, so that more is better."""
+    ours, ratios = best["argand"], {}
+    for key in ours:
+        names = ["pardiso"] if key == "bytes" else best.keys() - {"argand"}
+        if theirs := [best[name][key] for name in names if key in best[name]]:
+            ratios[key] = min(theirs) / ours[key]
+    return ratios
 
 
-def race(pythons: dict[str, str], paths: list[Path]) -> dict[str, Result]:
-    """Each contender's best, measure by measure."""
-    best: dict[str, Result] = {}
-    for name, python in pythons.items():
-        limit = PATIENCE + 15 * best["argand"]["first"] if "argand" in best else None
-        if found := [x for s in SETTINGS[name] if (x := run(python, name, s, paths, limit))]:
-            best[name] = {key: min(result[key] for result in found) for key in found[0]}
-    return best
+def print_row(*cells: str) -> None:
+    print("|", " | ".join(cells), "|", flush=True)
+
+
+def print_titles(*titles: str) -> None:
+    print_row(*titles)
+    print("|---" * len(titles) + "|")
+
+
+def as_factors(ratios: dict[str, float]) -> list[str]:
+    return [f"{ratios[key]:.2f}×" if key in ratios else "-" for key in MEASURES]
+
+
+def means_of(rows: list[dict[str, float]]) -> dict[str, float]:
+    columns = {key: [row[key] for row in rows if row.get(key)] for key in MEASURES}
+    return {key: statistics.geometric_mean(found) for key, found in columns.items() if found}
+
+
+def race_all(options: argparse.Namespace, workers: dict[str, Worker], folder: str) -> None:
+    paths = [Path(folder, "system.npz"), Path(folder, "warm-up.npz")]
+    print("Each solver has its time in ms, its first call in ms, and its peak in MB.\n")
+    print_titles("System", "Rows", *workers, *MEASURES.values())
+    ratios, notes = defaultdict(list), []
+    for kind in options.kinds:
+        race = Race(workers, grows=kind != "public")
+        for name, A, other in cases(kind, options):
+            for path, matrix in zip(paths, (A, other), strict=True):
+                matrix.sum_duplicates()
+                sparse.save_npz(path, matrix, compressed=False)
+            best = race.run(paths, is_near(A, A.conj().T) and A.diagonal().real.min() > 0)
+            ratios[kind].append(ratios_of(best))
+            cells = [
+                "; ".join(
+                    f"{float(f'{best[x][key] * unit:.3g}'):g}" if key in best[x] else "-"
+                    for key, unit in zip(MEASURES, (1e3, 1e3, 1e-6), strict=True)
+                )
+                for x in workers
+            ]
+            print_row(name, f"{A.shape[0]:,}", *cells, *as_factors(ratios[kind][-1]))
+            notes += [f"- {name}, {why}: {', '.join(who)}" for why, who in race.notes.items()]
+    print("\nSettings that were out of the race:\n", *notes, "", sep="\n")
+    print_titles("Geometric mean", *MEASURES.values())
+    means = {kind: means_of(rows) for kind, rows in ratios.items()}
+    for kind, mean in (means | {"all kinds": means_of(list(means.values()))}).items():
+        print_row(kind, *as_factors(mean))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("kinds", nargs="*", default=[*systems.KINDS, "public"])
-    parser.add_argument(
-        "--which", type=int, nargs="+", default=[0, 1, 2], help="of the three sizes"
-    )
+    parser.add_argument("--which", type=int, nargs="+", default=[0, 1, 2], help="of three sizes")
     parser.add_argument("--size", type=int, nargs="+", help="other sizes than those")
+    parser.add_argument("--only", nargs="+", metavar="NAME", help="of the public matrices")
     parser.add_argument("--data", type=Path, default=systems.DATA)
     for peer in ("pardiso", "mumps", "superlu"):
         parser.add_argument(f"--{peer}", metavar="PYTHON", help="any will do for SuperLU")
     options = parser.parse_args()
     pythons = {"argand": sys.executable}
     pythons |= {name: python for name in SETTINGS if (python := getattr(options, name, None))}
-    titles = ["System", "Rows", *(f"{name}, ms" for name in pythons), "Speed"]
-    titles += ["First call, ms", "Best peer's", "MB", "PARDISO's"]
-    print("|", " | ".join(titles), "|\n" + "|---" * len(titles) + "|")
-    ratios = defaultdict(list)
-    with tempfile.TemporaryDirectory() as folder:
-        paths = [Path(folder, "system.npz"), Path(folder, "warm-up.npz")]
-        for kind, name, *matrices in cases(options):
-            for path, matrix in zip(paths, map(sparse.csr_array, matrices), strict=True):
-                if kind != "public":
-                    matrix.eliminate_zeros()
-                matrix.sum_duplicates()
-                sparse.save_npz(path, matrix, compressed=False)
-            best = race(pythons, paths)
-            ours, peers = best.get("argand"), [best[x] for x in best if x != "argand"]
-            cells = [name, f"{matrices[0].shape[0]:,}"]
-            cells += [f"{1e3 * best[x]['seconds']:.4g}" if x in best else "-" for x in pythons]
-            if ours:
-                fastest = {key: min((x[key] for x in peers), default=0) for key in ours}
-                ratios[kind].append([fastest[key] / ours[key] for key in ("seconds", "first")])
-                cells += [f"{ratios[kind][-1][0]:.2f}×"]
-                cells += [f"{1e3 * x['first']:.0f}" for x in (ours, fastest)]
-                cells += [
-                    f"{x['bytes'] / 1e6:.0f}" if x else "-" for x in (ours, best.get("pardiso"))
-                ]
-            print("|", " | ".join(cells), "|", flush=True)
-    means = {kind: _means(rows) for kind, rows in ratios.items() if len(pythons) > 1}
-    for kind, (speed, first) in (
-        means | {"all": _means(list(means.values()))} if means else {}
-    ).items():
-        print(f"{kind}: {speed:.2f}× the fastest peer, and {first:.2f}× on the first call")
-
-
-def _means(rows: list[list[float]]) -> list[float]:
-    return [statistics.geometric_mean(filter(None, column)) for column in zip(*rows, strict=True)]
+    with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
+        workers = {name: Worker(name, python) for name, python in pythons.items()}
+        for worker in workers.values():
+            stack.enter_context(worker.process)
+        race_all(options, workers, folder)
 
 
 if __name__ == "__main__":

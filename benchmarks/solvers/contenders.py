@@ -1,16 +1,14 @@
-"""Times one solver on one saved system, in a process and an environment of its own.
+"""Each solver's way to do the job, for the Python of an environment that has it.
 
 The job is new values, x = A⁻¹ b, and the gradients of sum(abs(x) ** 2) / 2 in A and b. Peers are
-told of any symmetry, keep their analyses, and check nothing.
+told of any symmetry, keep their analyses, and check nothing. A setting is a list of words.
 """
 
 import ctypes
-import json
-import sys
-import time
+import functools
+import os
 from collections.abc import Callable
 from importlib import metadata
-from pathlib import Path
 from typing import TypeAlias
 
 import numpy as np
@@ -19,14 +17,15 @@ from scipy.sparse.linalg import splu
 
 Job: TypeAlias = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray, np.ndarray]]
 Solve: TypeAlias = Callable[[np.ndarray, bool], np.ndarray]  # of b, and whether by the adjoint
-SECONDS, MOST_REPEATS = 0.25, 200
 
 
 def argand(A: sparse.csr_array, is_symmetric: bool, setting: str) -> Job:
     import argand as ag
 
+    offsets, cols, shape = A.indptr, A.indices, A.shape
+
     def gradients(values: ag.Tensor, b: ag.Tensor) -> tuple[ag.Tensor, ...]:
-        x = ag.solve(ag.sparse_csr_tensor(A.indptr, A.indices, values, A.shape), b)
+        x = ag.solve(ag.sparse_csr_tensor(offsets, cols, values, shape), b)
         return (x, *ag.grad(ag.sum(ag.abs(x) ** 2) / 2, [values, b]))
 
     return ag.local().function(gradients)
@@ -39,13 +38,18 @@ def pardiso(A: sparse.csr_array, is_symmetric: bool, setting: str) -> Job:
 def pardiso_factors(
     A: sparse.csr_array, is_symmetric: bool, setting: str
 ) -> Callable[[np.ndarray], Solve]:
-    path = next(f.locate() for f in metadata.files("mkl") if f.name.startswith("libmkl_rt.so"))
-    routine, is_complex = ctypes.CDLL(str(path)).pardiso, A.dtype.kind == "c"
-    kind = (6 if is_complex else -2) if is_symmetric else (13 if is_complex else 11)
+    """With "definite", A must be Hermitian, and is taken to be positive definite."""
+    if "one-thread" in setting:
+        os.environ["MKL_NUM_THREADS"] = "1"  # which is read at its first call
+    routine, is_complex, is_definite = _mkl().pardiso, A.dtype.kind == "c", "definite" in setting
+    kinds = (2, 4) if is_definite else (-2, 6) if is_symmetric else (11, 13)
+    kind, is_symmetric = kinds[is_complex], is_symmetric or is_definite
     held, picks = _upper(A) if is_symmetric else (A, slice(None))
     absent = np.flatnonzero(held.data == 0)  # it insists on a full diagonal
     state, iparm = np.zeros(64, np.int64), np.zeros(64, np.int32)
     iparm[[0, 1, 9, 20, 34]] = 1, 3, 8 if is_symmetric else 13, 1, 1  # parallel METIS; from 0
+    iparm[1] *= "min-degree" not in setting
+    iparm[7] = 20 * ("refining" in setting)  # steps at most
     iparm[[10, 12]] = "matching" in setting
     iparm[23] = (1 if is_symmetric or iparm[12] else 10) if "two-level" in setting else 0
     iparm[24] = 2 if "two-level" in setting else 0  # substitutions in parallel, too
@@ -65,9 +69,9 @@ def pardiso_factors(
         call(22, values, values[:1])
 
         def solve(b: np.ndarray, adjoint: bool) -> np.ndarray:
-            if adjoint and is_symmetric:
+            if adjoint and kind == 6:
                 return call(33, values, b.conj()).conj()
-            iparm[11] = (1 if is_complex else 2) if adjoint else 0
+            iparm[11] = (1 if is_complex else 2) if adjoint and not is_symmetric else 0
             return call(33, values, b)
 
         return solve
@@ -102,15 +106,53 @@ def mumps(A: sparse.csr_array, is_symmetric: bool, setting: str) -> Job:
 
 
 def superlu(A: sparse.csr_array, is_symmetric: bool, setting: str) -> Job:
-    """It factors the transpose, which needs no conversion. SciPy can't keep its analysis."""
-    options = {"diag_pivot_thresh": 0.001, "options": {"SymmetricMode": True}}
-    options = options if setting != "COLAMD" else {}
+    """It factors the transpose, which needs no conversion. Later calls keep the first's order."""
+    ordering, *words = setting.split()
+    options = {"diag_pivot_thresh": 0.1 if ordering == "COLAMD" else 0.001}
+    options |= {"relax": 1, "panel_size": 1} if "thin" in words else {}
+    places: list[np.ndarray] = []
+
+    @functools.cache
+    def in_order() -> tuple[np.ndarray, sparse.csc_array, np.ndarray]:
+        order = np.argsort(places[0])
+        numbered = sparse.csc_array((np.arange(A.nnz), A.indices, A.indptr), A.shape)
+        numbered = numbered[order][:, order]
+        numbered.sort_indices()
+        return order, numbered.astype(A.dtype), numbered.data
 
     def factor(values: np.ndarray) -> Solve:
-        lu = splu(sparse.csc_array((values, A.indices, A.indptr), A.shape), setting, **options)
-        return lambda b, adjoint: lu.solve(b.conj()).conj() if adjoint else lu.solve(b, "T")
+        if places:
+            order, matrix, picks = in_order()
+            values.take(picks, out=matrix.data, mode="clip")
+            lu, back = splu(matrix, "NATURAL", **options), places[0]
+        else:
+            matrix = sparse.csc_array((values, A.indices, A.indptr), A.shape)
+            lu = splu(matrix, ordering, **options, options={"SymmetricMode": ordering != "COLAMD"})
+            order = back = slice(None)
+            places.append(lu.perm_c.astype(np.intp))
+
+        def solve(b: np.ndarray, adjoint: bool) -> np.ndarray:
+            return (lu.solve(b[order].conj()).conj() if adjoint else lu.solve(b[order], "T"))[back]
+
+        return solve
 
     return _by_hand(A, factor)
+
+
+def free_spare_memory(contender: str) -> None:
+    """What a solver keeps for its next call would hide some of that call's needs."""
+    if contender == "argand":
+        from argand.engine.runtime.device import HOST_BUFFERS
+
+        HOST_BUFFERS.shrink(0)
+    elif contender == "pardiso":
+        _mkl().MKL_Free_Buffers()
+
+
+@functools.cache
+def _mkl() -> ctypes.CDLL:
+    files = metadata.files("mkl")
+    return ctypes.CDLL(str(next(f.locate() for f in files if f.name.startswith("libmkl_rt.so"))))
 
 
 def _upper(A: sparse.csr_array) -> tuple[sparse.csr_array, np.ndarray]:
@@ -134,39 +176,3 @@ def _by_hand(A: sparse.csr_array, factor: Callable[[np.ndarray], Solve]) -> Job:
         return x, gradient, back
 
     return job
-
-
-def _memory(field: str) -> int:
-    lines = Path("/proc/self/status").read_text().splitlines()
-    return 1024 * next(int(line.split()[1]) for line in lines if line.startswith(field))
-
-
-def measure(contender: str, setting: str, path: str, warm_up: str) -> dict[str, float]:
-    """A smaller system goes first, so that loading the library counts for no one."""
-    prepare = {f.__name__: f for f in (argand, pardiso, mumps, superlu)}[contender]
-    for name in (warm_up, path):
-        A = sparse.csr_array(sparse.load_npz(name))
-        is_symmetric = abs(A - A.T).max() <= 1e-15 * abs(A).max()
-        b = np.random.default_rng(0).normal(size=A.shape[0]).astype(A.dtype)
-        Path("/proc/self/clear_refs").write_text("5")  # forgets the peak
-        before, start = _memory("VmRSS"), time.perf_counter()
-        job = prepare(A, is_symmetric, setting)
-        x, _, back = job(A.data, b)
-        first = time.perf_counter() - start
-    peak, times = _memory("VmHWM") - before, []
-    while len(times) < 3 or (sum(times) < SECONDS and len(times) < MOST_REPEATS):
-        values = A.data * (2 + len(times))
-        start = time.perf_counter()
-        job(values, b)
-        times.append(time.perf_counter() - start)
-        if times[0] > 4 * SECONDS:
-            break
-    error = max(
-        abs(M @ found - given).max() / (abs(M) @ abs(found) + abs(given)).max()
-        for M, found, given in [(A, x, b), (A.conj().T, back, x)]
-    )
-    return {"seconds": min(times), "first": first, "bytes": peak, "error": float(error)}
-
-
-if __name__ == "__main__":
-    print(json.dumps(measure(*sys.argv[1:])))

@@ -1,0 +1,101 @@
+"""Races the contenders on one system, each with those of its settings that may still be best."""
+
+import json
+import math
+import os
+import subprocess
+from collections import defaultdict
+from pathlib import Path
+from typing import TypeAlias
+
+Result: TypeAlias = dict[str, float]  # "first", and after repeats "seconds" and "bytes"
+
+SETTINGS = {
+    "argand": ["default"],
+    "pardiso": [
+        *("classic", "two-level", "min-degree", "two-level min-degree one-thread"),
+        *("matching", "matching min-degree one-thread", "matching refining"),
+        *("definite two-level", "definite min-degree"),
+    ],
+    "mumps": ["amd", "metis"],
+    "superlu": ["MMD_AT_PLUS_A", "MMD_AT_PLUS_A thin", "COLAMD", "COLAMD thin"],
+}
+BEHIND = (
+    2.5  # times the best peer, past which a setting is out of a measure at larger sizes
+)
+PATIENCE = 0.3, 10  # for a first call: seconds, and beyond those a multiple of the best so far
+
+
+class Race:
+    """Of one kind's systems, from the smallest up. `notes` lists all that was left out, and why."""
+
+    def __init__(self, workers: dict[str, "Worker"], grows: bool) -> None:
+        self._workers, self._grows = workers, grows
+        self._behind: defaultdict[tuple[str, str], set[str]] = defaultdict(set)  # in which measures
+        self.notes: defaultdict[str, list[str]] = defaultdict(list)
+
+    def run(self, paths: list[Path], may_be_definite: bool) -> dict[str, Result]:
+        """Each contender's best, measure by measure."""
+        self.notes.clear()
+        self._workers["argand"].measure("default", paths, False, 0)  # fills the disk cache
+        found: dict[tuple[str, str], Result] = {}
+        for name, worker in self._workers.items():
+            for setting in SETTINGS[name]:
+                behind = self._behind[name, setting]
+                is_needless = "refining" in setting and any(x == name for x, _ in found)
+                is_unfit = "definite" in setting and not may_be_definite
+                if is_needless or is_unfit or behind >= {"first", "seconds"}:
+                    continue
+                firsts = (result["first"] for result in found.values())
+                limit = PATIENCE[0] + PATIENCE[1] * min(firsts, default=math.inf)
+                answer = worker.measure(setting, paths, "seconds" not in behind, limit)
+                if isinstance(answer, str):
+                    self.notes[answer].append(f"{name} {setting}")
+                    behind |= {"first", "seconds"} if self._grows and "slow" in answer else set()
+                else:
+                    found[name, setting] = answer
+        if self._grows:
+            self._drop_those_behind(found)
+        best: defaultdict[str, Result] = defaultdict(dict)
+        for (name, _), result in found.items():
+            best[name] |= {key: min(x, best[name].get(key, x)) for key, x in result.items()}
+        return best
+
+    def _drop_those_behind(self, found: dict[tuple[str, str], Result]) -> None:
+        for (name, setting), result in found.items():
+            behind = self._behind[name, setting]
+            new = {
+                key
+                for key in ("first", "seconds")
+                if name != "argand" and result.get(key, 0) > BEHIND * _best_peer(found, key)
+            }
+            if "seconds" in new or ("seconds" in behind and new):
+                behind |= new
+                fate = "left out" if "first" in behind else "timed only on their first calls"
+                self.notes[f"over {BEHIND}× the best peer, so from here on {fate}"].append(
+                    f"{name} {setting}"
+                )
+
+
+def _best_peer(found: dict[tuple[str, str], Result], key: str) -> float:
+    times = (result.get(key, math.inf) for (name, _), result in found.items() if name != "argand")
+    return min(times, default=math.inf)
+
+
+class Worker:
+    """A process of the contender's own Python, which ends with its input."""
+
+    def __init__(self, name: str, python: str) -> None:
+        # OpenBLAS's idle threads spin against the others, and only some peers have a use for them.
+        threads = {} if name in ("mumps", "superlu") else {"OPENBLAS_NUM_THREADS": "1"}
+        command, pipe = [python, "-m", "benchmarks.solvers.measuring"], subprocess.PIPE
+        self._name = name
+        self.process = subprocess.Popen(
+            command, stdin=pipe, stdout=pipe, text=True, env=os.environ | threads
+        )
+
+    def measure(self, setting: str, paths: list[Path], repeats: bool, limit: float) -> Result | str:
+        """Or why it failed."""
+        request = [self._name, setting, *map(str, paths), repeats, limit if limit < math.inf else 0]
+        print(json.dumps(request), file=self.process.stdin, flush=True)
+        return json.loads(self.process.stdout.readline())

@@ -17,7 +17,6 @@ from pathlib import Path
 from scipy import sparse
 
 from benchmarks.solvers import systems
-from benchmarks.solvers.measuring import is_near
 from benchmarks.solvers.racing import SETTINGS, Race, Result, Worker
 
 MEASURES = {"seconds": "Speed", "first": "First call", "bytes": "Memory, PARDISO's over Argand's"}
@@ -39,6 +38,16 @@ def cases(
         for matrix in pair:
             matrix.eliminate_zeros()
         yield f"{kind} {size}", *pair
+
+
+def save(A: sparse.csr_array, path: str) -> tuple[str, bool]:
+    A.sum_duplicates()
+    sparse.save_npz(path, A, compressed=False)
+    return path, is_near(A, A.T)
+
+
+def is_near(A: sparse.csr_array, B: sparse.csr_array) -> bool:
+    return bool(abs(A - B).max() <= 1e-15 * abs(A).max())
 
 
 def ratios_of(best: dict[str, Result]) -> dict[str, float]:
@@ -70,17 +79,14 @@ def means_of(rows: list[dict[str, float]]) -> dict[str, float]:
 
 
 def race_all(options: argparse.Namespace, workers: dict[str, Worker], folder: str) -> None:
-    paths = [Path(folder, "system.npz"), Path(folder, "warm-up.npz")]
     print("Each solver has its time in ms, its first call in ms, and its peak in MB.\n")
     print_titles("System", "Rows", *workers, *MEASURES.values())
     ratios, notes = defaultdict(list), []
     for kind in options.kinds:
         race = Race(workers, grows=kind != "public")
         for name, A, other in cases(kind, options):
-            for path, matrix in zip(paths, (A, other), strict=True):
-                matrix.sum_duplicates()
-                sparse.save_npz(path, matrix, compressed=False)
-            best = race.run(paths, is_near(A, A.conj().T) and A.diagonal().real.min() > 0)
+            saved = [save(other, f"{folder}/warm-up.npz"), save(A, f"{folder}/system.npz")]
+            best = race.run(saved, is_near(A, A.conj().T) and A.diagonal().real.min() > 0)
             ratios[kind].append(ratios_of(best))
             cells = [
                 "; ".join(

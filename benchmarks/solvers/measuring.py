@@ -23,9 +23,9 @@ WRONG = 1e-9  # a backward error that puts a setting out of the race; Argand all
 
 
 class Problem:
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, is_symmetric: bool) -> None:
+        self.is_symmetric = is_symmetric
         self.A = A = sparse.csr_array(sparse.load_npz(path))
-        self.is_symmetric = is_near(A, A.T)
         self.b = np.random.default_rng(0).normal(size=A.shape[0]).astype(A.dtype)
         self._rows = np.repeat(np.arange(A.shape[0]), np.diff(A.indptr))
         # New values differ unevenly from the first, but keep their symmetry and their condition.
@@ -48,19 +48,16 @@ class Problem:
             raise ArithmeticError("wrong")
 
 
-def is_near(A: sparse.csr_array, B: sparse.csr_array) -> bool:
-    return bool(abs(A - B).max() <= 1e-15 * abs(A).max())
-
-
 def measure(
-    contender: str, setting: str, path: str, warm_up: str, repeats: bool, limit: float
+    contender: str, setting: str, saved: list[tuple[str, bool]], repeats: bool, limit: float
 ) -> dict[str, float]:
-    """A smaller system goes first, so that loading the library counts for no one.
+    """`saved` has the path of a system to warm up on and whether it is symmetric, and then those
+    of the real one. So loading the library counts for no one.
 
     A first call that takes over `limit` seconds ends the process, unless that is 0.
     """
     prepare = getattr(contenders, contender)
-    small, problem = Problem(warm_up), Problem(path)
+    small, problem = (Problem(*pair) for pair in saved)
     signal.setitimer(signal.ITIMER_REAL, 2 * limit)
     earlier = prepare(small.A, small.is_symmetric, setting)
     earlier(small.values, small.b)

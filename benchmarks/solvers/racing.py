@@ -5,10 +5,10 @@ import math
 import os
 import subprocess
 from collections import defaultdict
-from pathlib import Path
 from typing import TypeAlias
 
 Result: TypeAlias = dict[str, float]  # "first", and after repeats "seconds" and "bytes"
+Saved: TypeAlias = list[tuple[str, bool]]  # as `measuring.measure` takes it
 
 SETTINGS = {
     "argand": ["default"],
@@ -20,9 +20,9 @@ SETTINGS = {
     "mumps": ["amd", "metis"],
     "superlu": ["MMD_AT_PLUS_A", "MMD_AT_PLUS_A thin", "COLAMD", "COLAMD thin"],
 }
-BEHIND = (
-    2.5  # times the best peer, past which a setting is out of a measure at larger sizes
-)
+OUT = {"first", "seconds"}  # a setting that is behind in both is not run
+BEHIND = 2.5  # times the best peer, past which a setting is out of a measure at larger sizes
+ONE_THREAD_SECONDS = 0.02  # a job that takes the peers longer is not tried on one thread
 PATIENCE = 0.3, 10  # for a first call: seconds, and beyond those a multiple of the best so far
 
 
@@ -34,24 +34,23 @@ class Race:
         self._behind: defaultdict[tuple[str, str], set[str]] = defaultdict(set)  # in which measures
         self.notes: defaultdict[str, list[str]] = defaultdict(list)
 
-    def run(self, paths: list[Path], may_be_definite: bool) -> dict[str, Result]:
+    def run(self, saved: Saved, may_be_definite: bool) -> dict[str, Result]:
         """Each contender's best, measure by measure."""
         self.notes.clear()
-        self._workers["argand"].measure("default", paths, False, 0)  # fills the disk cache
+        self._workers["argand"].measure("default", saved, False, 0)  # fills the disk cache
         found: dict[tuple[str, str], Result] = {}
         for name, worker in self._workers.items():
             for setting in SETTINGS[name]:
                 behind = self._behind[name, setting]
-                is_needless = "refining" in setting and any(x == name for x, _ in found)
-                is_unfit = "definite" in setting and not may_be_definite
-                if is_needless or is_unfit or behind >= {"first", "seconds"}:
+                if behind >= OUT or not _is_worth_trying(name, setting, found, may_be_definite):
                     continue
                 firsts = (result["first"] for result in found.values())
                 limit = PATIENCE[0] + PATIENCE[1] * min(firsts, default=math.inf)
-                answer = worker.measure(setting, paths, "seconds" not in behind, limit)
+                answer = worker.measure(setting, saved, "seconds" not in behind, limit)
                 if isinstance(answer, str):
-                    self.notes[answer].append(f"{name} {setting}")
-                    behind |= {"first", "seconds"} if self._grows and "slow" in answer else set()
+                    fate = ", and left out from here on" if self._grows else ""
+                    self.notes[answer + fate].append(f"{name} {setting}")
+                    behind |= OUT if self._grows and name != "argand" else set()
                 else:
                     found[name, setting] = answer
         if self._grows:
@@ -66,7 +65,7 @@ class Race:
             behind = self._behind[name, setting]
             new = {
                 key
-                for key in ("first", "seconds")
+                for key in OUT
                 if name != "argand" and result.get(key, 0) > BEHIND * _best_peer(found, key)
             }
             if "seconds" in new or ("seconds" in behind and new):
@@ -75,6 +74,16 @@ class Race:
                 self.notes[f"over {BEHIND}× the best peer, so from here on {fate}"].append(
                     f"{name} {setting}"
                 )
+
+
+def _is_worth_trying(
+    name: str, setting: str, found: dict[tuple[str, str], Result], may_be_definite: bool
+) -> bool:
+    if "refining" in setting:
+        return all(other != name for other, _ in found)
+    if "one-thread" in setting:
+        return not ONE_THREAD_SECONDS < _best_peer(found, "seconds") < math.inf
+    return may_be_definite or "definite" not in setting
 
 
 def _best_peer(found: dict[tuple[str, str], Result], key: str) -> float:
@@ -94,8 +103,8 @@ class Worker:
             command, stdin=pipe, stdout=pipe, text=True, env=os.environ | threads
         )
 
-    def measure(self, setting: str, paths: list[Path], repeats: bool, limit: float) -> Result | str:
+    def measure(self, setting: str, saved: Saved, repeats: bool, limit: float) -> Result | str:
         """Or why it failed."""
-        request = [self._name, setting, *map(str, paths), repeats, limit if limit < math.inf else 0]
+        request = [self._name, setting, saved, repeats, limit if limit < math.inf else 0]
         print(json.dumps(request), file=self.process.stdin, flush=True)
         return json.loads(self.process.stdout.readline())

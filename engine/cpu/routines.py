@@ -55,7 +55,7 @@ class Routine(Generic[P, T]):
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> T:
         """Runs on this thread, without the GIL. It may return an integer."""
         kernel, passed = self._kernel(args)
-        words = [x.ctypes.data if isinstance(x, np.ndarray) else x for x in passed]
+        words = [_address_of(x) if isinstance(x, np.ndarray) else x for x in passed]
         frame = array.array("q", [0, 0, 1, 1, *words])
         _ENTRY(kernel.address)(frame.buffer_info()[0])
         result: Any = frame[1]
@@ -80,8 +80,8 @@ class Routine(Generic[P, T]):
 
     def _kernel(self, args: tuple[Any, ...]) -> tuple[MachineCode, list[Any]]:
         passed: list[Any] = []
-        kinds = tuple(_kind(arg, passed) for arg in args)
-        if kinds not in self._kernels:
+        kinds = tuple([_kind(arg, passed) for arg in args])
+        if (kernel := self._kernels.get(kinds)) is None:
             code = Code()
             words = iter([code.integer() for _ in passed])
             result = Translation(code, self._source, [_rebuilt(x, words) for x in kinds]).result()
@@ -89,8 +89,8 @@ class Routine(Generic[P, T]):
                 code.status.store(
                     result if isinstance(result, Register) else code.constant(I64, result)
                 )
-            self._kernels[kinds] = MachineCode(code)
-        return self._kernels[kinds], passed
+            kernel = self._kernels[kinds] = MachineCode(code)
+        return kernel, passed
 
     @computed_once
     def _source(self) -> Source:
@@ -108,6 +108,11 @@ def inlined(function: Callable[P, T]) -> Routine[P, T]:
     return Routine(function, is_inlined=True)
 
 
+def _address_of(array: object) -> int:
+    """NumPy's ABI puts it right after the header, and asking NumPy takes ten times as long."""
+    return ctypes.c_int64.from_address(id(array) + object.__basicsize__).value
+
+
 @functools.cache
 def _text_of(module: Any) -> str:
     return inspect.getsource(module)
@@ -121,32 +126,33 @@ def _functions_in(text: str) -> dict[str, ast.FunctionDef]:
 
 def _kind(arg: Any, passed: list[Any], caller: Code | None = None) -> Hashable:
     """What the code depends on. The rest of the argument is added to `passed`."""
-    arg = arg.get() if isinstance(arg, Slot) else arg
-    if isinstance(arg, np.ndarray | Buffer):
+    if isinstance(arg, (np.ndarray, Buffer)):
         assert isinstance(arg, Buffer) or arg.flags.c_contiguous
         passed.append(arg)
-        return _Passed(_element_type(arg.dtype), is_array=True)
-    if isinstance(arg, Register | Pointer):
+        return _array_kind(arg.dtype)
+    arg = arg.get() if isinstance(arg, Slot) else arg
+    if isinstance(arg, (Register, Pointer)):
         passed.append(arg.address if isinstance(arg, Pointer) else arg)
         return _Passed(arg.type, isinstance(arg, Pointer))
     if isinstance(arg, float):
         bits = struct.unpack("q", struct.pack("d", arg))[0]
         passed.append(caller.constant(DOUBLE, arg) if caller else bits)
         return _Passed(DOUBLE)
-    if isinstance(arg, int | np.integer) and not isinstance(arg, bool):
+    if isinstance(arg, (int, np.integer)) and not isinstance(arg, bool):
         passed.append(caller.constant(I64, int(arg)) if caller else int(arg))
         return _Passed(I64)
     if isinstance(arg, tuple):
         make = getattr(type(arg), "_make", tuple)
-        return _Record(make, tuple(_kind(field, passed, caller) for field in arg))
+        return _Record(make, tuple([_kind(field, passed, caller) for field in arg]))
     setting: Hashable = arg
     return setting
 
 
 @functools.cache
-def _element_type(dtype: Any) -> Type:
+def _array_kind(dtype: Any) -> _Passed:
     """A complex number is a vector of its two parts."""
-    return I8 if dtype.kind == "b" else type_of(dtype, 2 if dtype.kind == "c" else 0)
+    element = I8 if dtype.kind == "b" else type_of(dtype, 2 if dtype.kind == "c" else 0)
+    return _Passed(element, is_array=True)
 
 
 def _rebuilt(kind: Hashable, passed: Iterator[Register]) -> Any:

@@ -8,7 +8,6 @@ from argand.engine.ops.rules import common_dtype, differ
 from argand.engine.ops.table import Rule, op
 from argand.engine.runtime.dtypes import FLOAT64, is_complex, is_inexact, real_of, working
 from argand.engine.runtime.spec import Spec, dense
-from argand.engine.transforms.exponential import multiplying
 
 
 @op(GROUP)
@@ -26,6 +25,8 @@ def expm_multiply(A: Spec, b: Spec) -> Rule:
     dtype = working(result)
 
     def lower(lowering: Lowering, A: Lowered, b: Lowered) -> Lowered:
+        from argand.engine.transforms.exponential import multiplying  # which loads LLVM
+
         columns = densify(lowering.device, b.cast(dtype))
         A = fully_sparse(lowering.device, A)
         if not columns.size or not A.stored.nnz:

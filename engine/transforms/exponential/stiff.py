@@ -38,7 +38,7 @@ DENSE_SIDE, DENSE_COPIES = 4096, 64  # the most rows, and the arrays that a grad
 MOST_SECONDS, FEW_PRODUCTS = 3600, 1e6  # a route that is past both is refused
 
 # Rough times on one core, in seconds.
-ENTRY, DENSE_TERM, LAUNCH, SOLVER_START = 4e-10, 5e-11, 3e-8, 0.3
+ENTRY, DENSE_TERM, LAUNCH, SOLVER_START = 4e-10, 5e-11, 3e-8, 0.02
 
 
 class Route(NamedTuple):

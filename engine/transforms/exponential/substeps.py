@@ -13,6 +13,7 @@ from argand.engine.ir.primitives.taking import take
 from argand.engine.runtime.device import HOST, Device
 from argand.engine.runtime.dtypes import FLOAT64, INT64, DType, HostArray, is_complex
 from argand.engine.transforms.exponential.bounds import Bounds
+from argand.engine.transforms.exponential.fused import fused
 from argand.engine.transforms.exponential.series import HIGHEST_DEGREE, Kind, Polynomial, series
 from argand.engine.transforms.exponential.terms import (
     Term,
@@ -78,14 +79,12 @@ def by_series(
         b, centre = (centre - centre.map("real")).map("exp") * b, centre.map("real")
     scale = (centre * step).map("exp") * take(table.scale, polynomial.row, 0)
     terms = [term._replace(factor=term.factor * step) for term in terms]
+    may_fuse = device is HOST and use != "batch"
 
     def substep(y: Node) -> Node:
-        if device is HOST and use != "batch":
-            from argand.engine.transforms.exponential.fused import fused  # which loads LLVM
-
-            if found := fused(terms, polynomial, scale * y, use == "gradient"):
-                return found
-        return _recurrence(_product(device, terms), polynomial, scale * y)
+        y = scale * y
+        found = may_fuse and fused(terms, polynomial, y, use == "gradient")
+        return found or _recurrence(_product(device, terms), polynomial, y)
 
     if most == 1:
         return substep(b)

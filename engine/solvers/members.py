@@ -91,7 +91,7 @@ class Members(NamedTuple):
             given, b = values.take(members, 1), self.b.take(members, 2)
             x = np.empty_like(b)
             factors = in_lanes(HOST, new, b.dtype, count).factor(given, self.checkpoint)
-            marks = marks_of(*factors[:2], given, x, b, demands, self.checkpoint)
+            marks = marks_of(factors.method, factors.arrays, given, x, b, demands, self.checkpoint)
             self.x[..., members] = x
         return self._settle(
             np.array(members), marks, values, in_lanes(HOST, new, b.dtype, 1).factor

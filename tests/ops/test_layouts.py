@@ -100,3 +100,22 @@ def test_indices_are_checked_on_every_call(client):
     for wrong in (5, -6, 2**62):
         with pytest.raises(ag.TensorError, match=rf"indices\[1\] is {wrong}"):
             pick(x, np.array([0, wrong]))
+
+
+def test_set_columns_under_transforms(client):
+    x = integers(np.random.default_rng(0), "float64", (5, 3, 4))
+
+    def by_setting(x):
+        return x.at[:, 1::2].set(x[:, ::2] ** 2)
+
+    def by_stacking(x):
+        return ag.stack([x[:, ::2], x[:, ::2] ** 2], -1).reshape(3, 4)
+
+    def results(change):
+        members = ag.vmap(change)(batch := ag.tensor(x))
+        last, _ = ag.scan(lambda carry, row: (change(carry) + row, None), x[0], batch[:2])
+        jacobian = ag.jacobian(change(first := batch[0]), first).to_dense()
+        return client.run(members, last, jacobian, ag.grad(members.sum() + last.sum(), batch))
+
+    for ours, expected in zip(results(by_setting), results(by_stacking), strict=True):
+        np.testing.assert_array_equal(ours, expected)

@@ -25,23 +25,44 @@ def watching(checkpoint: Callable[[], None]) -> Iterator[None]:
         _checkpoint.reset(token)
 
 
+def check() -> None:
+    """For between the steps that are done in place."""
+    _checkpoint.get()()
+
+
 def run(step: Callable[[Any], T], pattern: Any) -> T:
-    """`step(pattern)`, which must release the GIL and take time about in proportion to its nnz."""
-    return step(pattern) if pattern.nnz <= MOST_IN_PLACE else together([lambda: step(pattern)])[0]
+    """`step(pattern)`, as `call` runs it."""
+    return call(pattern.nnz, step, pattern)
+
+
+def call(entries: int, step: Callable[..., T], *args: Any) -> T:
+    """The step must release the GIL, and take time about in proportion to `entries`.
+
+    Its large arrays are best made beforehand, since malloc keeps what other threads have freed.
+    """
+    check()
+    return step(*args) if entries <= MOST_IN_PLACE else result(start(step, *args))
 
 
 def together(steps: list[Callable[[], T]]) -> list[T]:
     """Each on a thread of its own."""
-    futures: list[Future[T]] = [Future() for _ in steps]
-    for pair in zip(steps, futures, strict=True):
-        threading.Thread(target=_fulfil, args=pair, name="argand-analysis", daemon=True).start()
-    while wait(futures, POLL_SECONDS).not_done:
-        _checkpoint.get()()
-    return [future.result() for future in futures]
+    return [result(future) for future in [*map(start, steps)]]
 
 
-def _fulfil(step: Callable[[], T], future: Future[T]) -> None:
-    try:
-        future.set_result(step())
-    except BaseException as error:
-        future.set_exception(error)
+def start(step: Callable[..., T], *args: Any) -> Future[T]:
+    future: Future[T] = Future()
+
+    def fulfil() -> None:
+        try:
+            future.set_result(step(*args))
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=fulfil, name="argand-analysis", daemon=True).start()
+    return future
+
+
+def result(future: Future[T]) -> T:
+    while wait([future], POLL_SECONDS).not_done:
+        check()
+    return future.result()

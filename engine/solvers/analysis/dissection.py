@@ -3,15 +3,17 @@
 A separator starts as a level of a breadth-first search, and is then shifted node by node.
 """
 
+from concurrent.futures import Future
 from typing import NamedTuple
 
 import numpy as np
 
 from argand.engine.cpu.routines import inlined, routine
 from argand.engine.runtime.dtypes import HostArray
+from argand.engine.solvers import aside
 from argand.engine.solvers.analysis.structure import Graph, integers
 
-SMALLEST_PIECE = 200  # minimum degree orders those below it as well
+SMALLEST_PIECE = 400  # minimum degree orders those below it as well
 DEEPEST = 100
 MOST_TRIES, WORK_PER_TRY = 12, 60  # a try must be worth so many multiplications for each edge
 WIDEST = 100.0  # a separator's cube over its piece's square; past it, the graph is no mesh
@@ -36,23 +38,53 @@ class _State(NamedTuple):
     pieces: HostArray  # a stack of those left to cut: start, end, depth
 
 
-def stages_by_dissection(graph: Graph) -> HostArray:
-    """For each node 0, or for a separator more than for those within the pieces that it parts."""
-    size = graph.size
-    sides = np.zeros((2, size), np.int8)
-    arrays = (integers(size + BUCKETS, -1) for _ in range(9))
-    state = _State._make((*sides, *arrays, integers(3), integers(3 * (size // SMALLEST_PIECE + 1))))
-    stages = np.zeros(size, np.int8)
-    _dissect(graph, state, stages)
-    return stages
+class Dissection:
+    """It may be begun on another thread before it is known to be needed."""
+
+    def __init__(self, graph: Graph) -> None:
+        self._graph, self._is_closed = graph, np.zeros(1, bool)
+        self._stages = np.zeros(graph.size, np.int8)
+        self._future: Future[None] | None = None
+
+    def begin(self) -> Future[None]:
+        size = self._graph.size
+        arrays = (integers(size + BUCKETS) for _ in range(9))
+        pieces = integers(3 * (size // SMALLEST_PIECE + 1))
+        state = _State._make((*np.zeros((2, size), np.int8), *arrays, integers(3), pieces))
+        self._future = aside.start(_dissect, self._graph, state, self._stages, self._is_closed)
+        return self._future
+
+    def stages(self) -> HostArray:
+        """For each node 0, or for a separator more than for those in the pieces that it parts."""
+        aside.result(self._future or self.begin())
+        return self._stages
+
+    def close(self) -> None:
+        """Any thread stops at its next piece."""
+        self._is_closed[0] = True
+
+
+def search_order(graph: Graph) -> HostArray:
+    """The nodes, breadth first."""
+    order = integers(graph.size + 1)
+    aside.call(graph.nnz, _search_all, graph, integers(graph.size, -1), order)
+    return order[:-1]
 
 
 @routine
-def _dissect(graph: Graph, s: _State, stages: HostArray) -> None:
+def _search_all(graph: Graph, level: HostArray, order: HostArray) -> None:
+    found = 0
+    for node in range(graph.size):
+        if level[node] < 0:
+            found += _search(graph, level, node, order[found:])
+
+
+@routine
+def _dissect(graph: Graph, s: _State, stages: HostArray, is_closed: HostArray) -> None:
     for node in range(graph.size):
         s.nodes[node] = node
     top = _find_pieces(graph, s, 0, graph.size, 0, 0)
-    while top > 0:
+    while top > 0 and not is_closed[0]:
         top -= 3
         start, end, depth = s.pieces[top], s.pieces[top + 1], s.pieces[top + 2]
         if depth < DEEPEST and _best_cut(graph, s, s.nodes[start:], end - start):

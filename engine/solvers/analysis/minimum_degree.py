@@ -1,16 +1,24 @@
-"""An order that always takes a node of about the least degree, after Amestoy, Davis and Duff.
+"""An order that always takes a node that adds about the least fill.
+
+The degrees are those of Amestoy, Davis and Duff, and the fill is estimated from them as Rothberg
+and Eisenstat do.
 
 An eliminated node becomes a clique of its neighbours. Each other node lists the cliques that it is
 in, and then the neighbours that no clique covers. Nodes with equal lists are merged.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from argand.engine.cpu.assembler import I64
 from argand.engine.cpu.routines import inlined, routine
 from argand.engine.runtime.dtypes import HostArray
+from argand.engine.solvers import aside
 from argand.engine.solvers.analysis.structure import Graph, integers
+from argand.engine.solvers.sums import sorted_by
+
+BUCKETS = 64 * 64
 
 
 class _Quotient(NamedTuple):
@@ -24,44 +32,46 @@ class _Quotient(NamedTuple):
     weight: HostArray  # how many nodes it stands for; negative within the pivot's clique
     degree: HostArray  # of a clique: its weight
     key: HostArray  # the bucket that it is in
-    heads: HostArray  # of the buckets by degree
-    hashed: HostArray  # the heads of those by a hash of the list
+    covered: HostArray  # the weight of the others in its newest clique
+    hashed: HostArray  # the heads of the buckets by a hash of the list
     next: HostArray
     previous: HostArray
     merged: HostArray  # a ring of the nodes that it stands for
+    heads: HostArray  # of the buckets by fill
 
 
 def minimum_degree(graph: Graph, stages: HostArray | None = None) -> HostArray:
     """The nodes, first to last. If they are given `stages`, those are taken in turn."""
     size, edges = graph.size, graph.ends.size
-    stages = integers(size, 0) if stages is None else stages
-    lists = integers(edges + edges // 4 + 3 * size)
-    lists[:edges] = graph.ends
-    longs = graph.offsets[:size].astype(np.int64), np.ones(size, np.int64)
-    quotient = _Quotient(
-        size, lists.size, lists, *longs, *(integers(size + 1, -1) for _ in range(10))
-    )
-    order, by_stage = integers(size), np.argsort(stages, kind="stable")
-    _eliminate_all(quotient, graph.offsets, stages, by_stage, order)
+    stages = np.zeros(size, np.int8) if stages is None else stages
+    lists, longs = integers(edges + edges // 4 + 3 * size), np.empty((2, size), np.int64)
+    shorts = (integers(size) for _ in range(10))
+    quotient = _Quotient._make((size, lists.size, lists, *longs, *shorts, integers(BUCKETS, -1)))
+    order, by_stage = integers(size), sorted_by(stages, 128)[0]
+    aside.call(edges + size, _eliminate_all, quotient, graph, stages, by_stage, order)
     return order
 
 
 @routine
 def _eliminate_all(
-    q: _Quotient, offsets: HostArray, stages: HostArray, by_stage: HostArray, order: HostArray
+    q: _Quotient, graph: Graph, stages: HostArray, by_stage: HostArray, order: HostArray
 ) -> None:
+    offsets = graph.offsets
+    for edge in range(offsets[q.size]):
+        q.lists[edge] = graph.ends[edge]
     for node in range(q.size):
-        q.length[node] = offsets[node + 1] - offsets[node]
+        q.start[node], q.length[node] = offsets[node], offsets[node + 1] - offsets[node]
         q.degree[node], q.cliques[node], q.weight[node], q.merged[node] = q.length[node], 0, 1, node
+        q.outside[node], q.covered[node], q.key[node], q.hashed[node] = 1, 0, -1, -1
     done, admitted, stage, least, end, stamp = 0, 0, 0, 0, offsets[q.size], 2
     while done < q.size:
         if done == admitted:
-            stage, least = stages[by_stage[admitted]], q.size
+            stage, least = stages[by_stage[admitted]], BUCKETS
             while admitted < q.size and stages[by_stage[admitted]] == stage:
                 node = by_stage[admitted]
                 admitted += 1
                 if q.weight[node] > 0:
-                    least = min(least, _enlist(q, node, q.degree[node]))
+                    least = min(least, _enlist(q, node))
         while q.heads[least] < 0:
             least += 1
         pivot = q.heads[least]
@@ -85,19 +95,30 @@ def _eliminate_all(
                 q.weight[node], q.lists[kept] = weight, node
                 kept += 1
                 q.degree[node] = min(q.degree[node] + q.degree[pivot], q.size - done) - weight
+                q.covered[node] = q.degree[pivot] - weight
                 if stages[node] == stage:
-                    least = min(least, _enlist(q, node, q.degree[node]))
+                    least = min(least, _enlist(q, node))
         q.weight[pivot], q.length[pivot], q.outside[pivot] = 0, kept - end, 1
         end = kept
 
 
 @inlined
-def _enlist(q: _Quotient, node: int, key: int) -> int:
+def _enlist(q: _Quotient, node: int) -> int:
+    """Gives its bucket."""
+    degree, covered = 1.0 * q.degree[node], 1.0 * q.covered[node]
+    fill = max(degree * (degree - 1) - covered * (covered - 1), 0.0)
+    key = _bucket(fill, 1.0 * q.weight[node])
     first = q.heads[key]
     q.key[node], q.next[node], q.previous[node], q.heads[key] = key, first, -1, node
     if first >= 0:
         q.previous[first] = node
     return key
+
+
+def _bucket(fill: Any, weight: Any) -> Any:
+    """Writes IR. The first bits of a float count in ones up to 64, and then in ever longer steps."""
+    score = fill / weight.code.call("llvm.sqrt.f64", weight.type, weight)
+    return ((score + 64.0).cast("bitcast", I64) >> 46) - (1023 + 6) * 64
 
 
 @inlined

@@ -1,23 +1,43 @@
 """Chooses an order of elimination by the work that it leaves."""
 
+from contextlib import closing
+
 import numpy as np
 
 from argand.engine.runtime.dtypes import INT32, HostArray
 from argand.engine.solvers import aside
-from argand.engine.solvers.analysis.dissection import stages_by_dissection
+from argand.engine.solvers.analysis.dissection import Dissection, search_order
 from argand.engine.solvers.analysis.minimum_degree import minimum_degree
-from argand.engine.solvers.analysis.structure import Graph, graph_of, integers
+from argand.engine.solvers.analysis.structure import Graph, graph_of, integers, inverted, renumbered
 from argand.engine.solvers.analysis.tree import Tree, tree_of
+from argand.engine.solvers.sums import sorted_by
 
 HUB_DEGREE = 5  # times the root of the size; such a node would make every order slow to find
-MESH_DEGREE = 3.5  # on average; a large graph with more is given both orders at once
-WORTH_DISSECTING = 80  # multiplications for each edge, with minimum degree
+MESH_DEGREE = 3.5  # on average; a graph with more is likely to be worth dissecting
+WORTH_DISSECTING = 100  # multiplications for each edge, with minimum degree
+FEWEST_EDGES = 20_000  # in a graph that is worth another thread, or new numbers
+SCATTERED = 1 / 8  # of the size: the median distance between the numbers of neighbours
 
 
 def best_tree(graph: Graph, leader: HostArray | None) -> Tree:
     """Hubs go last, and each other node straight after its `leader`."""
-    size, degrees = graph.size, np.diff(graph.offsets)
-    is_hub = degrees > max(16, HUB_DEGREE * size**0.5)
+    if graph.nnz < FEWEST_EDGES or not _is_scattered(graph):
+        return _best_tree(graph, leader)
+    nodes = search_order(graph)  # with which every later step misses the cache far less
+    leader = None if leader is None else inverted(nodes)[leader[nodes]]
+    tree = _best_tree(renumbered(graph, nodes), leader)
+    return tree._replace(order=nodes[tree.order])
+
+
+def _is_scattered(graph: Graph) -> bool:
+    edges = np.arange(0, graph.nnz, graph.nnz // 101)
+    nodes = np.searchsorted(graph.offsets, edges, side="right") - 1
+    return bool(np.sort(abs(graph.ends[edges] - nodes))[50] > SCATTERED * graph.size)
+
+
+def _best_tree(graph: Graph, leader: HostArray | None) -> Tree:
+    size = graph.size
+    is_hub = np.diff(graph.offsets) > max(16, HUB_DEGREE * size**0.5)
     inner, group = graph, None
     if leader is not None or is_hub.any():
         nodes = np.arange(size, dtype=INT32)
@@ -26,25 +46,18 @@ def best_tree(graph: Graph, leader: HostArray | None) -> Tree:
         group = np.where(is_kept, np.cumsum(is_kept, dtype=INT32) - 1, -1)[leader]
         inner = graph_of(graph, int(is_kept.sum()), group, group)
 
-    def tree_for(order: HostArray) -> Tree:
+    def tree_for(stages: HostArray | None) -> Tree:
+        order = minimum_degree(inner, stages)
         if group is not None:
             turns = integers(order.size + 1, order.size)
-            turns[order] = np.arange(order.size)
-            order = np.argsort(2 * turns[group] + is_follower, kind="stable").astype(INT32)
+            turns[order] = np.arange(order.size, dtype=INT32)
+            order = aside.call(size, sorted_by, 2 * turns[group] + ~is_kept, 2 * turns.size)[0]
         return tree_of(graph, order)
 
-    is_follower = is_hub if leader is None else is_hub | (leader != np.arange(size))
-
-    def by_degree() -> Tree:
-        return tree_for(minimum_degree(inner))
-
-    def by_dissection() -> Tree:
-        return tree_for(minimum_degree(inner, stages_by_dissection(inner)))
-
-    if inner.nnz > aside.MOST_IN_PLACE and inner.nnz > MESH_DEGREE * inner.size:
-        trees = aside.together([by_degree, by_dissection])
-    else:
-        trees = [aside.run(lambda _: by_degree(), graph)]
-        if trees[0].work > WORTH_DISSECTING * graph.nnz:
-            trees.append(aside.run(lambda _: by_dissection(), graph))
-    return min(trees, key=lambda tree: tree.work)
+    with closing(Dissection(inner)) as dissection:
+        if inner.nnz > max(FEWEST_EDGES, MESH_DEGREE * inner.size):
+            dissection.begin()
+        tree = tree_for(None)
+        if tree.work <= WORTH_DISSECTING * graph.nnz:
+            return tree
+        return min(tree, tree_for(dissection.stages()), key=lambda tree: tree.work)

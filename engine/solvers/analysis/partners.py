@@ -4,6 +4,7 @@ import numpy as np
 
 from argand.engine.cpu.routines import routine
 from argand.engine.runtime.dtypes import HostArray
+from argand.engine.solvers import aside
 from argand.engine.solvers.analysis.structure import Graph, integers
 
 
@@ -11,7 +12,7 @@ def leaders(graph: Graph, is_empty: HostArray) -> HostArray | None:
     """For each node itself, or if it is empty a full neighbour of its own. None if one lacks it."""
     leader = np.arange(graph.size, dtype=np.int32)
     taken_by = integers(graph.size, -1)
-    return None if _pair(graph, is_empty, leader, taken_by) else leader
+    return None if aside.call(graph.nnz, _pair, graph, is_empty, leader, taken_by) else leader
 
 
 @routine

@@ -7,7 +7,8 @@ import numpy as np
 from argand.engine.runtime.device import HOST, Device, plan
 from argand.engine.runtime.dtypes import INT32, HostArray
 from argand.engine.solvers.analysis import matching, ordering, partners
-from argand.engine.solvers.analysis.structure import Structure, graph_of, inverted
+from argand.engine.solvers.analysis.structure import Structure, graph_of, inverted, renumbered
+from argand.engine.solvers.analysis.transposes import images_of
 from argand.engine.solvers.analysis.tree import tree_of
 
 ENTRY_BYTES, ROW_BYTES = 40, 160  # of scratch
@@ -45,12 +46,13 @@ def _analyse(
     device.budget.require(ENTRY_BYTES * nnz + ROW_BYTES * side, "ordering the matrix")
     cols = np.arange(side, dtype=INT32)
     rows = cols if matched is None else np.frombuffer(matched, INT32)
-    graph, leader = graph_of(structure, side, inverted(rows), cols), None
+    is_mirrored, leader = matched is None and images_of(device, structure).size, None
+    graph = renumbered(structure, cols) if is_mirrored else graph_of(structure, side, inverted(rows), cols)
     if matched is None and (is_empty := structure.diagonal < 0).any():
         off_diagonal = nnz - side + np.count_nonzero(is_empty)
         if graph.ends.size <= (2 - MIRRORED) * off_diagonal:
             leader = partners.leaders(graph, is_empty)
-        if leader is None and (rows := matching.by_pattern(structure)).min() >= 0:
+        if leader is None and (rows := matching.pivot_rows(device, structure)).min() >= 0:
             return analyse(structure, rows)
         rows = cols
     tree = (

@@ -6,6 +6,7 @@ import numpy as np
 
 from argand.engine.cpu.routines import routine
 from argand.engine.runtime.dtypes import INT32, HostArray
+from argand.engine.solvers import aside
 
 
 class Structure:
@@ -15,7 +16,7 @@ class Structure:
         self.offsets, self.cols = (np.ascontiguousarray(x, INT32) for x in (offsets, cols))
         self.side, self.nnz = offsets.size - 1, cols.size
         self.diagonal = integers(self.side, -1)  # each row's entry there
-        _find_diagonal(self.side, self.offsets, self.cols, self.diagonal)
+        aside.call(self.nnz, _find_diagonal, self.side, self.offsets, self.cols, self.diagonal)
         self.parts = (self.offsets, self.cols, self.diagonal)
 
     def rows(self) -> HostArray:
@@ -49,8 +50,17 @@ def graph_of(pattern: Structure | Graph, size: int, of_row: HostArray, of_col: H
     """Each entry joins the nodes of its row and its column. A node of -1 is left out."""
     cols = pattern.cols if isinstance(pattern, Structure) else pattern.ends
     graph = Graph(size, np.zeros(size + 2, np.int64), integers(2 * cols.size))
-    total = _join(of_row.size, pattern.offsets, cols, of_row, of_col, graph, integers(size, -1))
-    return Graph(size, graph.offsets[:-1], graph.ends[:total].copy())
+    args = of_row.size, pattern.offsets, cols, of_row, of_col, graph, integers(size, -1)
+    total = aside.call(cols.size, _join, *args)
+    return Graph(size, graph.offsets[:-1], graph.ends[:total])
+
+
+def renumbered(pattern: Structure | Graph, nodes: HostArray) -> Graph:
+    """The graph of a symmetric pattern, with its nodes in this order."""
+    cols = pattern.cols if isinstance(pattern, Structure) else pattern.ends
+    graph = Graph(nodes.size, np.zeros(nodes.size + 1, np.int64), integers(cols.size))
+    aside.call(cols.size, _renumber, pattern.offsets, cols, nodes, inverted(nodes), graph)
+    return graph._replace(ends=graph.ends[: graph.offsets[-1]])
 
 
 @routine
@@ -59,6 +69,18 @@ def _find_diagonal(side: int, offsets: HostArray, cols: HostArray, diagonal: Hos
         for entry in range(offsets[row], offsets[row + 1]):
             if cols[entry] == row:
                 diagonal[row] = entry
+
+
+@routine
+def _renumber(
+    offsets: HostArray, cols: HostArray, nodes: HostArray, numbers: HostArray, graph: Graph
+) -> None:
+    kept = 0
+    for number in range(graph.size):
+        for entry in range(offsets[nodes[number]], offsets[nodes[number] + 1]):
+            graph.ends[kept] = numbers[cols[entry]]
+            kept += cols[entry] != nodes[number]
+        graph.offsets[number + 1] = kept
 
 
 @routine

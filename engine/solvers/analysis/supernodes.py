@@ -6,6 +6,7 @@ import numpy as np
 
 from argand.engine.cpu.routines import inlined, routine
 from argand.engine.runtime.dtypes import INT32, HostArray
+from argand.engine.solvers import aside
 from argand.engine.solvers.analysis.steps import Analysis
 from argand.engine.solvers.analysis.structure import integers
 from argand.engine.solvers.analysis.tree import postorder
@@ -31,54 +32,76 @@ class Supernodes(NamedTuple):
     subtree_cycles: HostArray
 
 
-def supernodes(analysis: Analysis, machine: Machine) -> Supernodes:
-    parent, counts = analysis.parent, analysis.counts
-    is_last = np.ones(parent.size, bool)
-    is_last[:-1] = (parent[:-1] != np.arange(1, parent.size)) | (counts[:-1] != counts[1:] + 1)
-    lasts = np.flatnonzero(is_last)
-    lengths, below = np.diff(lasts, prepend=-1), counts[lasts] - 1
-    chain_of = np.repeat(np.arange(lasts.size + 1, dtype=INT32), np.append(lengths, 1))
-    chain_of[-1] = -1
-    above, pivots = chain_of[parent[lasts]], lengths.copy()
-    host, cycles, subtree = integers(lasts.size + 1, -1), *np.zeros((2, lasts.size))
-    _amalgamate(lasts.size, above, pivots, below, machine, host, cycles, subtree)
+class _Chains(NamedTuple):
+    """Runs of pivots whose columns have the same rows below."""
 
-    kept = np.flatnonzero(pivots)
-    numbers = integers(lasts.size + 1, -1)
+    of_turn: HostArray
+    parent: HostArray
+    pivots: HostArray
+    below: HostArray
+    host: HostArray  # the chain that ends up with its pivots
+    cycles: HostArray
+    subtree: HostArray
+
+
+def supernodes(analysis: Analysis, machine: Machine) -> Supernodes:
+    side = analysis.parent.size
+    chains = _Chains._make((*(integers(side + 1) for _ in range(5)), *np.zeros((2, side))))
+    count = aside.call(side, _find_chains, side, analysis.parent, analysis.counts, chains)
+    aside.call(side, _amalgamate, count, chains, machine)
+
+    kept, numbers = np.flatnonzero(chains.pivots[:count]), integers(side + 1, -1)
     numbers[kept] = np.arange(kept.size)
-    ranked = np.argsort(subtree[kept], kind="stable")
-    sequence, front_parent = postorder(numbers[host[above[kept]]], ranked)
+    ranked = aside.call(kept.size, np.argsort, chains.subtree[kept], -1, "stable").astype(INT32)
+    sequence, parent = postorder(numbers[chains.host[chains.parent[kept]]], ranked)
     kept = kept[sequence]
     numbers[kept] = np.arange(kept.size)
-    turns = np.argsort(numbers[host[chain_of[:-1]]], kind="stable").astype(INT32)
-    starts = np.append(0, np.cumsum(pivots[kept])).astype(INT32)
-    return Supernodes(turns, starts, below[kept], front_parent, cycles[kept], subtree[kept])
+    starts, turns = np.append(0, np.cumsum(chains.pivots[kept])).astype(INT32), integers(side)
+    aside.call(side, _list_turns, side, chains, numbers, starts.copy(), turns)
+    costs = chains.cycles[kept], chains.subtree[kept]
+    return Supernodes(turns, starts, chains.below[kept], parent, *costs)
 
 
 @routine
-def _amalgamate(
-    count: int,
-    parent: HostArray,
-    pivots: HostArray,
-    below: HostArray,
-    machine: Machine,
-    host: HostArray,
-    cycles: HostArray,
-    subtree: HostArray,
-) -> None:
-    """A chain that joins its parent gives it its pivots. Its `host` is where they end up."""
+def _find_chains(side: int, parent: HostArray, counts: HostArray, c: _Chains) -> int:
+    count, first = 0, 0
+    for turn in range(side):
+        c.of_turn[turn] = count
+        if parent[turn] != turn + 1 or counts[turn] != counts[turn + 1] + 1:
+            c.parent[count], c.below[count] = parent[turn], counts[turn] - 1
+            c.pivots[count], first, count = turn + 1 - first, turn + 1, count + 1
     for chain in range(count):
-        above, host[chain] = parent[chain], chain
-        cycles[chain] = _cycles(pivots[chain], below[chain], machine)
+        if c.parent[chain] >= 0:
+            c.parent[chain] = c.of_turn[c.parent[chain]]
+    c.host[side] = -1  # where NumPy finds the host of a parent of -1
+    return count
+
+
+@routine
+def _amalgamate(count: int, c: _Chains, machine: Machine) -> None:
+    """A chain that joins its parent gives it its pivots."""
+    for chain in range(count):
+        above, c.host[chain] = c.parent[chain], chain
+        c.cycles[chain] = _cycles(c.pivots[chain], c.below[chain], machine)
         if above >= 0:
-            apart = cycles[chain] + _cycles(pivots[above], below[above], machine)
-            if _cycles(pivots[chain] + pivots[above], below[above], machine) <= apart:
-                pivots[above] += pivots[chain]
-                pivots[chain], cycles[chain], host[chain] = 0, 0.0, above
-            subtree[above] += subtree[chain] + cycles[chain]
-        subtree[chain] += cycles[chain]
+            apart = c.cycles[chain] + _cycles(c.pivots[above], c.below[above], machine)
+            if _cycles(c.pivots[chain] + c.pivots[above], c.below[above], machine) <= apart:
+                c.pivots[above] += c.pivots[chain]
+                c.pivots[chain], c.cycles[chain], c.host[chain] = 0, 0.0, above
+            c.subtree[above] += c.subtree[chain] + c.cycles[chain]
+        c.subtree[chain] += c.cycles[chain]
     for chain in range(count - 1, -1, -1):
-        host[chain] = host[host[chain]]
+        c.host[chain] = c.host[c.host[chain]]
+
+
+@routine
+def _list_turns(
+    side: int, c: _Chains, numbers: HostArray, cursor: HostArray, turns: HostArray
+) -> None:
+    for turn in range(side):
+        front = numbers[c.host[c.of_turn[turn]]]
+        turns[cursor[front]] = turn
+        cursor[front] += 1
 
 
 @inlined

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from argand.engine.cpu.routines import inlined, routine
-from argand.engine.runtime.dtypes import HostArray
+from argand.engine.runtime.dtypes import INT32, HostArray
+from argand.engine.solvers import aside
 from argand.engine.solvers.analysis.structure import Graph, integers, inverted
 
 
@@ -23,12 +24,14 @@ class Tree(NamedTuple):
 
 
 def tree_of(graph: Graph, order: HostArray) -> Tree:
-    size = graph.size
+    size, entries = graph.size, graph.size + graph.nnz
     parent, counts = integers(size, -1), integers(size, 0)
-    _find_parents(graph, order, inverted(order), parent, integers(size, -1))
-    turns, parent = postorder(parent, np.arange(size))
+    aside.call(entries, _find_parents, graph, order, inverted(order), parent, integers(size, -1))
+    turns, parent = postorder(parent, np.arange(size, dtype=INT32))
     order = order[turns]
-    _count(graph, order, inverted(order), parent, counts, *(integers(size, -1) for _ in range(4)))
+    aside.check()
+    scratch = (integers(size, -1) for _ in range(4))
+    aside.call(entries, _count, graph, order, inverted(order), parent, counts, *scratch)
     return Tree(order, parent, counts)
 
 
@@ -39,7 +42,7 @@ def postorder(parent: HostArray, ranked: HostArray) -> tuple[HostArray, HostArra
     """
     size = parent.size
     places = integers(size + 1, -1)
-    _place_subtrees(size, parent, ranked, integers(size, 1), places)
+    aside.call(size, _place_subtrees, size, parent, ranked, integers(size, 1), places)
     turns = inverted(places[:size])
     return turns, places[parent[turns]]
 

@@ -15,6 +15,7 @@ import numpy as np
 from argand.engine.cpu.routines import inlined, routine
 from argand.engine.errors import LimitError
 from argand.engine.runtime.dtypes import INT64, HostArray
+from argand.engine.solvers import aside
 from argand.engine.solvers.analysis.steps import Analysis
 from argand.engine.solvers.analysis.structure import Structure, integers, inverted
 from argand.engine.solvers.analysis.supernodes import Supernodes
@@ -49,7 +50,7 @@ def lay_out(
     structure: Structure, analysis: Analysis, nodes: Supernodes, is_whole: HostArray, height: int
 ) -> tuple[Fronts, Entries]:
     """`is_whole` tells which fronts are not cut into tiles."""
-    side, count = structure.side, nodes.below.size
+    side, count, work = structure.side, nodes.below.size, structure.nnz
     starts = [np.zeros(count + 1, INT64) for _ in range(2)]
     family = nodes.parent, integers(count, -1), integers(count, -1)
     places = integers(int(nodes.below.sum(dtype=INT64)))
@@ -64,12 +65,12 @@ def lay_out(
         integers(side, -1),
     )
     late = _Late(integers(side + 2, 0), integers(structure.nnz), integers(structure.nnz))
-    _sort_entries(
-        side, structure.offsets, structure.cols, fronts.rows, inverted(fronts.cols), entries, late
+    aside.call(
+        work, _sort_entries, side, structure.offsets, structure.cols, fronts.rows, inverted(fronts.cols), entries, late
     )
     front_of = np.repeat(np.arange(count, dtype=np.int32), np.diff(nodes.starts))
-    _place_rows(
-        side, fronts, entries, late, front_of, integers(count, -1), integers(count, 0), height
+    aside.call(
+        work + places.size, _place_rows, side, fronts, entries, late, front_of, integers(count, -1), integers(count, 0), height
     )
     return fronts, entries
 

@@ -34,16 +34,15 @@ class Plan:
         analysis = analyse(structure, *(np.frombuffer(x, INT32) for x in pivots))
         scratch, height = PLANNING_BYTES * (structure.nnz + structure.side), machine.height
         device.budget.require(scratch, PURPOSE)
-        nodes = aside.run(lambda _: supernodes(analysis, machine), structure)
+        nodes = supernodes(analysis, machine)
         device.budget.require(scratch + 4 * int(nodes.below.sum(dtype=INT64)), PURPOSE)
         # Tiles are listed one by one, which factors that could never fit must not wait for.
         device.budget.require(analysis.entries * 64 // height, "factoring the matrix")
         units, unit_of = schedule.units_of(nodes, height)
         is_whole = np.array([not unit.pivots for unit in units])[unit_of]
-        self.fronts, self.entries = aside.run(
-            lambda _: lay_out(structure, analysis, nodes, is_whole, height), structure
-        )
-        self.routes = aside.run(lambda _: routes_of(self.fronts, unit_of, height), structure)
+        self.fronts, self.entries = lay_out(structure, analysis, nodes, is_whole, height)
+        self.routes = routes_of(self.fronts, unit_of, height)
+        aside.check()
         factoring = schedule.stages_of(units, schedule.factoring)
         self.homes = memory.house(self.fronts, units, unit_of, factoring, height)
         forward = schedule.stages_of(units, schedule.forward)

@@ -11,6 +11,7 @@ import numpy as np
 from argand.engine.cpu.routines import inlined, routine
 from argand.engine.errors import LimitError
 from argand.engine.runtime.dtypes import INT32, INT64, HostArray
+from argand.engine.solvers import aside
 from argand.engine.solvers.analysis.structure import integers
 from argand.engine.solvers.frontal.fronts import Fronts, padded
 
@@ -34,7 +35,7 @@ def routes_of(fronts: Fronts, unit_of: HostArray, height: int) -> Routes:
     routes = Routes(
         integers(fronts.places.size), *(x.astype(INT32) for x in (borders, givers, takes))
     )
-    _find_slots(count, fronts, routes, height)
+    aside.call(fronts.places.size // 4, _find_slots, count, fronts, routes, height)
     return routes
 
 

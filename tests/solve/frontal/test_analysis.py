@@ -9,7 +9,7 @@ from scipy.spatial import KDTree
 
 from argand.engine.solvers.analysis import matching
 from argand.engine.solvers.analysis.blocks import triangular_blocks
-from argand.engine.solvers.analysis.dissection import SMALLEST_PIECE, stages_by_dissection
+from argand.engine.solvers.analysis.dissection import SMALLEST_PIECE, Dissection
 from argand.engine.solvers.analysis.minimum_degree import minimum_degree
 from argand.engine.solvers.analysis.steps import analyse
 from argand.engine.solvers.analysis.structure import Structure, graph_of
@@ -85,7 +85,7 @@ def test_any_graph_can_be_dissected(seed):
     A = sparse.csr_array((np.ones(near.size), (np.arange(n).repeat(near.shape[1]), near.ravel())))
     nodes = np.arange(n, dtype=np.int32)
     graph = graph_of(Structure(A.indptr, A.indices), n, nodes, nodes)
-    stages = stages_by_dissection(graph)
+    stages = Dissection(graph).stages()
     order = minimum_degree(graph, stages)
     assert sorted(order) == list(nodes) and (np.diff(stages[order]) >= 0).all()
     inner = np.flatnonzero(stages == 0)

@@ -1,6 +1,7 @@
 """One matrix with its values on the host, and what any factors of it offer."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple, Protocol, TypeAlias
 
 import numpy as np
@@ -45,7 +46,8 @@ class Method(Protocol):
         """With the factors in `held`. It checks and refines, and marks the members that fail."""
 
 
-class NativeFactors(NamedTuple):
+@dataclass(eq=False)
+class NativeFactors:
     """Factors that solve without coming back to Python."""
 
     method: Method

@@ -116,7 +116,7 @@ def _enlist(q: _Quotient, node: int) -> int:
 
 
 def _bucket(fill: Any, weight: Any) -> Any:
-    """Writes IR. The first bits of a float count in ones up to 64, and then in ever longer steps."""
+    """Writes IR. A float's first bits count in ones up to 64, and then in ever longer steps."""
     score = fill / weight.code.call("llvm.sqrt.f64", weight.type, weight)
     return ((score + 64.0).cast("bitcast", I64) >> 46) - (1023 + 6) * 64
 

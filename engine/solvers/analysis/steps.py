@@ -47,7 +47,11 @@ def _analyse(
     cols = np.arange(side, dtype=INT32)
     rows = cols if matched is None else np.frombuffer(matched, INT32)
     is_mirrored, leader = matched is None and images_of(device, structure).size, None
-    graph = renumbered(structure, cols) if is_mirrored else graph_of(structure, side, inverted(rows), cols)
+    graph = (
+        renumbered(structure, cols)
+        if is_mirrored
+        else graph_of(structure, side, inverted(rows), cols)
+    )
     if matched is None and (is_empty := structure.diagonal < 0).any():
         off_diagonal = nnz - side + np.count_nonzero(is_empty)
         if graph.ends.size <= (2 - MIRRORED) * off_diagonal:

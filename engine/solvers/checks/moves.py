@@ -4,8 +4,11 @@ from collections.abc import Callable
 from typing import TypeAlias
 
 from argand.engine.cpu.assembler import DOUBLE, I32, I64, Code, Pointer, Register, Variable
+from argand.engine.solvers.checks.lines import Walk
 from argand.engine.solvers.packets import Packet, magnitude, zeros
 from argand.engine.solvers.tiles import Tile, Tiles, Values
+
+MIXERS = 0x61C8864680B583EB, 0x5851F42D4C957F2D, 0x2545F4914F6CDD1D  # odd, and with no pattern
 
 Move: TypeAlias = Callable[[Register, Register, Pointer, int], None]
 
@@ -67,25 +70,24 @@ def pack_code(packet: Packet) -> Code:
     return code
 
 
-def load_code(packet: Packet) -> Code:
+def load_code(packet: Packet, adjoint: bool) -> Code:
     """The columns of b, then the probe, then zeros.
 
     The probe is random, with each row scaled to the size of that row of the matrix.
     """
     code, entry, row = Code(), packet.entry, packet.row
     tiles, batch, values, probe = Tiles(code), Batch(code, packet), Values(code), code.integer()
-    lines, ends, terms = (code.array(I32) for _ in range(3))
-    noise, slabs, b = (code.array(DOUBLE) for _ in range(3))
+    walk, slabs, b = Walk(code, adjoint), code.array(DOUBLE), code.array(DOUBLE)
 
     def move(group: Register, column: Register, target: Pointer, lanes: int) -> None:
         with code.when(column < batch.columns):
             _copy(tile, lanes, (target, row), batch.column(b, group, column))
         with code.when(column.equals(probe)), code.loop(*tile.rows) as number:
             value, weight = values.of(group), Variable(zeros(probe, entry))
-            with code.loop(ends.position(number), ends.position(number + 1)) as term:
-                weight.set(weight.get() + magnitude(value(terms.position(term * 2)).load(entry)))
-            line = lines.position(number)
-            random = noise.at(line * packet.parts).load(packet.parts)
+            line = walk.line(number)
+            with code.loop(*walk.terms(line)) as term:
+                weight.set(weight.get() + magnitude(value(walk.entry(term)).load(entry)))
+            random = _noise(line, packet.parts)
             repeated = random.pick([*range(packet.parts)] * packet.members)
             target.at(line * row).store(packet.both_parts(weight.get()) * repeated)
         is_spare = (column >= batch.columns) & column.differs(probe)
@@ -95,6 +97,17 @@ def load_code(packet: Packet) -> Code:
     with tiles.each() as tile:
         batch.runs(tile, slabs, move)
     return code
+
+
+def _noise(line: Register, parts: int) -> Register:
+    """Random, but always the same, and never near 0. Each part comes from 32 bits of a hash."""
+    bits = line + 1
+    for multiplier in MIXERS:
+        bits *= multiplier
+        bits ^= bits >> 32 & 0xFFFFFFFF
+    halves = bits.cast("bitcast", I32.times(2)).pick(range(parts))
+    uniform = halves.cast("sitofp", DOUBLE.times(parts)) * 2.0**-31
+    return uniform + (uniform < 0.0).choose(uniform.like(-0.25), 0.25)
 
 
 def store_code(packet: Packet) -> Code:

@@ -11,9 +11,10 @@ from argand.engine.runtime.device import HOST, Device, plan
 from argand.engine.runtime.dtypes import BOOL, FLOAT64, INT32, INT64, HostArray
 from argand.engine.solvers import aside
 from argand.engine.solvers.analysis.structure import Structure
+from argand.engine.solvers.checks import lines as walks
 from argand.engine.solvers.checks import moves, residuals
 from argand.engine.solvers.demands import Demands
-from argand.engine.solvers.sums import Sums, cuts, sums_of
+from argand.engine.solvers.sums import Sums, sums_of
 from argand.engine.solvers.tiles import Counter, Located, Round, rounds, tiled
 
 Substitute: TypeAlias = Callable[[Buffer, Buffer], Instructions]  # (x, b), both in slabs
@@ -26,7 +27,6 @@ ROUNDED_RESIDUAL = 0.02
 ENTRYWISE = 100  # times the tolerance, which bounds the backward error as a whole
 GAIN = 2.0
 NEIGHBOURS = 256  # rows that may be taken in any order without leaving the cache
-TERMS_AT_ONCE = 1 << 12
 
 
 class Refinement(NamedTuple):
@@ -38,6 +38,7 @@ class Refinement(NamedTuple):
     columns: int
     demands: Demands
     gain: float = GAIN
+    is_in_place: bool = False  # whether the substitution may write over its right-hand side
     is_supplied: bool = False  # whether the substitution is a host call that supplies its result
 
     def solve(
@@ -70,29 +71,26 @@ class Refinement(NamedTuple):
     ) -> Iterator[Instructions]:
         """`batch` has the arguments of a moves.Batch."""
         structure, demands, (packet, groups, blocks) = self.structure, self.demands, self.round
-        side, slabs, lines = (
-            structure.side,
-            self.round.slabs,
-            lines_of(HOST, structure, demands.adjoint),
-        )
-        pieces, probe = cuts(lines.ends, TERMS_AT_ONCE), self.columns if demands.probes else -1
+        side, slabs = structure.side, self.round.slabs
+        lines = walks.lines_of(HOST, structure, demands.adjoint)
+        pieces, probe = lines.pieces, self.columns if demands.probes else -1
         given, found, left, change = (Buffer(slabs * side * packet.row, FLOAT64) for _ in range(4))
+        change = left if self.is_in_place else change
         is_one_slab = (self.members, self.columns, probe) == (packet.members, packet.columns, -1)
         given = b if is_one_slab else given
         found = x if is_one_slab and not self.is_supplied else found
         state = Buffer(slabs * len(residuals.STATE) * packet.row, FLOAT64)
         measures = Buffer(slabs * len(pieces) * len(residuals.MEASURES) * packet.row, FLOAT64)
-        longest = int(np.diff(lines.ends).max())
+        longest = lines.longest
         bounds = limits(demands, packet.is_complex, longest, self.gain)
         steps, again = Buffer(1, INT64), Buffer(1, BOOL)
         vector_bytes, matrix_bytes = 8 * side * packet.row, 8 * structure.nnz * max(packet.row, 4)
 
         def measure(is_first: bool) -> Iterator[Instructions]:
-            conjugate = demands.adjoint and packet.is_complex
-            variant = conjugate, is_first, demands.is_narrow, longest > residuals.LONG_LINE
+            variant = demands.adjoint, is_first, demands.is_narrow, longest > residuals.LONG_LINE
             kernel = compiled(residuals.residual_code, packet, *variant)
             launch = tiled(kernel, slabs, pieces, matrix_bytes + 3 * vector_bytes)
-            yield launch(*batch, *values, probe, *lines, left, measures, state, found, given)
+            yield launch(*batch, *values, probe, *lines.arrays, left, measures, state, found, given)
             judge = Launcher(compiled(residuals.judge_code, packet), 1, 0)
             marks = suspects.part(0, self.members), suspects.part(self.members, 1)
             settings = (len(pieces) - 1, probe, is_first, bounds)
@@ -100,10 +98,8 @@ class Refinement(NamedTuple):
 
         if given is not b:
             nbytes = blocks * vector_bytes + (matrix_bytes // 2 if demands.probes else 0)
-            load = tiled(compiled(moves.load_code, packet), groups, pieces, nbytes)
-            yield load(
-                *batch, *values, probe, *lines, noise_of(HOST, side * packet.parts), given, b
-            )
+            load = tiled(compiled(moves.load_code, packet, demands.adjoint), groups, pieces, nbytes)
+            yield load(*batch, *values, probe, *lines.arrays, given, b)
         yield substitute(found, given)
         if demands.tolerance is not None:
             correct = tiled(

@@ -1,6 +1,7 @@
 """Kernels that measure solutions, judge them, and correct those that can still gain."""
 
-from argand.engine.cpu.assembler import DOUBLE, I8, I32, I64, Code, Register, Variable
+from argand.engine.cpu.assembler import DOUBLE, I8, I64, Code, Register, Variable
+from argand.engine.solvers.checks.lines import Walk
 from argand.engine.solvers.checks.moves import Batch
 from argand.engine.solvers.packets import Packet, Remainder, bits, magnitude, zeros
 from argand.engine.solvers.tiles import Tiles, Values
@@ -22,7 +23,7 @@ PREVIOUS, ACTIVE, FLOOR = STATE = range(3)
 
 
 def residual_code(
-    packet: Packet, conjugate: bool, is_first: bool, is_narrow: bool, has_long_lines: bool
+    packet: Packet, adjoint: bool, is_first: bool, is_narrow: bool, has_long_lines: bool
 ) -> Code:
     """b - A x, and the relative change in the entries of A and b that would make x exact.
 
@@ -31,15 +32,15 @@ def residual_code(
     """
     code, entry, row = Code(), packet.entry, packet.row
     tiles, batch, values, probe = Tiles(code), Batch(code, packet), Values(code), code.integer()
-    lines, ends, terms = (code.array(I32) for _ in range(3))
+    walk = Walk(code, adjoint)
     all_residuals, all_measures, state, all_x, all_b = (code.array(DOUBLE) for _ in range(5))
     zero = zeros(probe, row)
 
     def subtract(start: Register, first: Register, end: Register) -> Register:
-        remainder = Remainder(start, packet.is_complex, conjugate)
+        remainder = Remainder(start, packet.is_complex, adjoint)
         with code.loop(first, end) as term:
-            coefficient = value(terms.position(term * 2))
-            unknown = x.at(terms.position(term * 2 + 1) * row).load(row)
+            coefficient = value(walk.entry(term))
+            unknown = x.at(walk.other(term) * row).load(row)
             remainder.subtract(packet.coefficient(coefficient), unknown)
             size = packet.for_each_column(packet.size(coefficient.load(entry)))
             sizes.set(size.multiply_add(magnitude(unknown), sizes.get()))
@@ -62,9 +63,10 @@ def residual_code(
         tiny = counted * TINY  # the probe of a row of zeros gives NaN
         measures = [Variable(zero) for _ in MEASURES]
         with code.loop(*tile.rows) as number:
-            at = lines.position(number) * row
+            own = walk.line(number)
+            at = own * row
             weight, sizes = Variable(zero), Variable(zero)
-            line = b.at(at).load(row), ends.position(number), ends.position(number + 1)
+            line = b.at(at).load(row), *walk.terms(own)
             left = subtract_in_blocks(*line) if has_long_lines else subtract(*line)
             residuals.at(at).store(left)
             total, right = packet.both_parts(sizes.get()), packet.size(b.at(at).load(row))

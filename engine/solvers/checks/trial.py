@@ -30,10 +30,12 @@ def trial(
     checkpoint: Checkpoint,
 ) -> int:
     """Writes the refined solution into x. Gives its mark, which is 0 if it meets the demands."""
+    held: Sequence[Any]
     if isinstance(factors, NativeFactors):
-        return int(marks_of(*factors[:2], matrix.values, x, b, demands, checkpoint)[0])
-    method = _Calling(matrix.structure, factors.rough)
-    return int(marks_of(method, [factors], matrix.values, x, b, demands, checkpoint)[0])
+        method, held = factors.method, factors.arrays
+    else:
+        method, held = _Calling(matrix.structure, factors.rough), (factors,)
+    return int(marks_of(method, held, matrix.values, x, b, demands, checkpoint)[0])
 
 
 def marks_of(
@@ -76,12 +78,17 @@ def refined(
     values: Buffer,
     demands: Demands,
     substitute: Callable[[Packet, Buffer, Buffer], Instructions],
-    **options: Any,
+    is_rough: bool = False,
+    is_supplied: bool = False,
 ) -> Instructions:
-    """Solves with one matrix, for a packet of columns at a time. The options are Refinement's."""
+    """Solves with one matrix, for a packet of columns at a time.
+
+    Unless a host call supplies its result, `substitute` must allow x to be b.
+    """
     packet, columns = Packet(is_complex(values.dtype)), b.size // structure.side
     wide = packet._replace(columns=even_share(columns + demands.probes, MOST_LANES // packet.parts))
-    refinement = Refinement(structure, Round(wide), 1, columns, demands, **options)
+    options = ROUGH_GAIN if is_rough else GAIN, not is_supplied, is_supplied
+    refinement = Refinement(structure, Round(wide), 1, columns, demands, *options)
     located = (*Layout.as_given(packet, 1), values)
     return refinement.solve(x, marks, b, located, FIRST_ROUND, lambda x, b: substitute(wide, x, b))
 
@@ -111,8 +118,9 @@ class _Calling(NamedTuple):
         def substitute(packet: Packet, x: Buffer, b: Buffer) -> Instructions:
             return HostCall(solve, [*held, b], [x])
 
-        options = {"gain": ROUGH_GAIN if self.is_rough else GAIN, "is_supplied": True}
-        return refined(self.structure, x, marks, b, values, demands, substitute, **options)
+        return refined(
+            self.structure, x, marks, b, values, demands, substitute, self.is_rough, True
+        )
 
 
 def row_error(matrix: Matrix, x: HostArray, b: HostArray, adjoint: bool) -> float:

@@ -22,7 +22,6 @@ class Matrix(NamedTuple):
     entries: Entries
     offsets: HostArray
     values: HostArray
-    nnz: int
     scales: HostArray  # of the rows, if `is_scaled`
     is_scaled: int
     wariness: float  # 1, or 0 if no pivot is to count as small
@@ -118,9 +117,10 @@ def _add_entries(kind: Kind, fronts: Fronts, matrix: Matrix, f: Front, t: Tile) 
     )
     for column in range(t.left, min(t.right, f.pivots)):
         pivot, row = first + column, fronts.rows[first + column]
+        starts = entries.starts[entries.triangles * pivot :]
         for side in kind.sides:
-            for at in range(entries.starts[2 * pivot + side], entries.starts[2 * pivot + side + 1]):
-                lines.fetch(values[entries.sources[min(at + AHEAD, matrix.nnz - 1)] :])
+            for at in range(starts[side], starts[side + 1]):
+                lines.fetch(values[entries.sources[min(at + AHEAD, entries.size - 1)] :])
                 if low <= entries.targets[at] < high:
                     value = values[entries.sources[at]]
                     if kind.triangles == 1 and matrix.is_scaled:

@@ -8,11 +8,15 @@ from argand.engine.runtime.dtypes import BOOL, INT32, HostArray
 from argand.engine.solvers.analysis.structure import Structure
 from argand.engine.solvers.analysis.supernodes import Machine
 from argand.engine.solvers.frontal.lines import Kind
-from argand.engine.solvers.frontal.planning import factoring_tape, plan_for, solving_tape
+from argand.engine.solvers.frontal.planning import plan_for
+from argand.engine.solvers.frontal.tapes import Solving, factoring_tape, unchecked_tape
+from argand.engine.solvers.matrix import NativeFactors
 
 
-class FrontalFactors:
+class FrontalFactors(NativeFactors):
     """Of the transpose of the matrix, after its rows are multiplied by any `scales`."""
+
+    method: Solving
 
     def __init__(
         self,
@@ -24,30 +28,37 @@ class FrontalFactors:
         checkpoint: Checkpoint,
         perturbs: bool = True,
     ) -> None:
-        """`pivots` are any further arguments for the analysis."""
+        """`pivots` are any further arguments for the analysis.
+
+        Only factors that aren't perturbed can be inverted.
+        """
         key = tuple(x.astype(INT32).tobytes() for x in pivots)
         machine = Machine(kind.height, 2.0 if kind.is_complex else 1.0)
-        self.plan = plan = plan_for(HOST, structure, key, machine)
-        self.kind, self._is_scaled = kind, scales is not None
-        self._scales = np.empty(0, values.dtype) if scales is None else scales
-        tape, passing = factoring_tape(HOST, plan, kind, self._is_scaled, perturbs)
-        sizes, is_perturbed = plan.sizes(kind), np.zeros(1, BOOL)
-        nbytes = (sum(sizes) + passing) * kind.dtype.itemsize
-        with HOST.budget.reserving(nbytes, "factoring the matrix"):
-            self._all, scratch = (HOST.empty(size, kind.dtype) for size in (sum(sizes), passing))
-            tape.run([self._all, scratch, is_perturbed, values, self._scales], checkpoint)
-        self.triangles = self._all, self._all[sizes[0] - plan.triangle :]
-        self.inverses = self._all[sizes[0] :][: structure.side]
-        self.rough = kind.is_single or bool(is_perturbed[0])
-        self.nbytes: int = self._all.nbytes + self._scales.nbytes
+        self.plan = plan_for(HOST, structure, key, machine, kind.triangles if perturbs else 2)
+        self.kind, is_scaled = kind, scales is not None
+        tape = factoring_tape(HOST, self.plan, kind, is_scaled, perturbs)
+        size, is_perturbed = sum(self.plan.sizes(kind)), np.zeros(1, BOOL)
+        with HOST.budget.reserving(size * kind.dtype.itemsize, "factoring the matrix"):
+            arrays = HOST.empty(size, kind.dtype), *([] if scales is None else [scales])
+            tape.run([is_perturbed, values, *arrays], checkpoint)
+        is_rough = kind.is_single or bool(is_perturbed[0])
+        super().__init__(Solving(self.plan, kind, is_scaled, is_rough), arrays, is_rough)
+
+    @property
+    def triangles(self) -> tuple[HostArray, HostArray]:
+        return self.arrays[0], self.arrays[0][(self.kind.triangles - 1) * self.plan.triangle :]
+
+    @property
+    def inverses(self) -> HostArray:
+        """Of the pivots."""
+        return self.arrays[0][self.plan.sizes(self.kind)[0] :][: self.plan.structure.side]
 
     @property
     def diagonal(self) -> HostArray:
         return 1 / self.inverses
 
     def solve(self, b: HostArray, adjoint: bool, checkpoint: Checkpoint) -> HostArray:
-        """A⁻¹ b, or A⁻ᴴ b."""
-        tape = solving_tape(HOST, self.plan, self.kind, self._is_scaled, b.shape[1], adjoint)
-        held = [self._all, self._scales] if self._is_scaled else [self._all]
-        x: HostArray = tape.run([b.ravel(), *held], checkpoint)[0]
+        """A⁻¹ b, or A⁻ᴴ b, unchecked."""
+        tape = unchecked_tape(HOST, self.method, b.shape[1], adjoint)
+        x: HostArray = tape.run([b.ravel(), *self.arrays], checkpoint)[0]
         return x.reshape(b.shape)

@@ -194,6 +194,11 @@ def as_entry(number: Any, is_complex: bool) -> Any:
     )
 
 
+def one(place: Any) -> Any:
+    """An entry of the type that lies there."""
+    return place.address.code.constant(place.type, [1, 0] if place.type.lanes else 1)
+
+
 def real_part(entry: Any) -> Any:
     return entry.lane(0) if entry.type.lanes else entry
 

@@ -5,17 +5,20 @@ from typing import NamedTuple
 import numpy as np
 
 from argand.engine.cpu.routines import routine
-from argand.engine.cpu.tape import run_now
+from argand.engine.cpu.tape import CpuTape
 from argand.engine.cpu.translation import tasks
+from argand.engine.ir.instructions import Buffer
 from argand.engine.runtime.device import HOST, Device, plan
-from argand.engine.runtime.dtypes import HostArray
+from argand.engine.runtime.dtypes import BOOL, DType, HostArray
+from argand.engine.solvers import aside
 from argand.engine.solvers.analysis.structure import Structure, integers
+from argand.engine.solvers.analysis.transposes import images_of
 from argand.engine.solvers.frontal import lines
 
 TOLERANCE = 1e-13  # of the entry, or of the diagonal; the checks of a solution allow for it
 WIDEST_SCALE = 1e8
 AHEAD = 40  # entries that are asked for before they are needed
-ENTRIES_AT_ONCE = 1 << 15
+ENTRIES_AT_ONCE = 1 << 14
 
 
 class Symmetry(NamedTuple):
@@ -29,60 +32,54 @@ class _Mirror(NamedTuple):
     cols: HostArray
     diagonal: HostArray
     images: HostArray  # each entry's
-    branches: HostArray  # the entries of a spanning forest, each in a row that is reached earlier
 
 
 def symmetry_of(structure: Structure, values: HostArray) -> Symmetry | None:
-    mirror = _mirror(HOST, structure)
+    mirror = _mirror(structure)
     if not mirror.images.size:
         return None
 
     def holds(is_hermitian: bool, scales: HostArray | None) -> bool:
         differs = np.zeros(1, bool)
-        settings = is_hermitian, values if scales is None else scales, scales is not None
-        count = structure.nnz // ENTRIES_AT_ONCE + 1
-        if count == 1:
-            _compare(mirror, count, values, *settings, differs)
-        else:
-            run_now(_compare.call(count, values.nbytes, mirror, count, values, *settings, differs))
+        tape = _comparing(HOST, structure, values.dtype, is_hermitian, scales is not None)
+        tape.run([values, values if scales is None else scales, differs], aside.check)
         return not differs[0]
 
     if holds(False, None):
         return Symmetry(False, None)
     if values.dtype.kind == "c" and holds(True, None):
         return Symmetry(True, None)
-    scales = HOST.empty(structure.side, values.dtype)
-    scales.fill(1)
-    if _propagate(mirror, mirror.branches.size, values, scales) and holds(False, scales):
-        return Symmetry(False, scales)
-    return None
+    scales, branches = HOST.empty(structure.side, values.dtype), _forest(HOST, structure)
+    args = mirror, branches.size, branches, values, scales
+    is_moderate = aside.call(structure.side // 8, _propagate, *args)
+    return Symmetry(False, scales) if is_moderate and holds(False, scales) else None
+
+
+def _mirror(structure: Structure) -> _Mirror:
+    arrays = structure.offsets, structure.cols, structure.diagonal
+    return _Mirror(structure.side, *arrays, images_of(HOST, structure))
 
 
 @plan
-def _mirror(device: Device, structure: Structure) -> _Mirror:
-    """With no images, unless the pattern is symmetric."""
-    side = structure.side
-    arrays = structure.offsets, structure.cols, structure.diagonal
-    mirror = _Mirror(side, *arrays, integers(structure.nnz), integers(side))
-    if not _find_images(mirror, structure.offsets.copy()):
-        return mirror._replace(images=integers(0), branches=integers(0))
-    count = _span(mirror, np.zeros(side, bool), integers(side))
-    return mirror._replace(branches=mirror.branches[:count])
+def _comparing(
+    device: Device, structure: Structure, dtype: DType, is_hermitian: bool, is_scaled: bool
+) -> CpuTape:
+    values, scales = Buffer(structure.nnz, dtype), Buffer(structure.side, dtype)
+    count, differs = structure.nnz // ENTRIES_AT_ONCE + 1, Buffer(1, BOOL)
+    args = _mirror(structure), count, values, is_hermitian, scales, is_scaled, differs
+    return CpuTape(_compare.call(count, 2 * values.nbytes, *args), [values, scales, differs])
+
+
+@plan
+def _forest(device: Device, structure: Structure) -> HostArray:
+    """The entries of a spanning forest, each in a row that is reached before its column."""
+    side, branches = structure.side, integers(structure.side)
+    scratch = np.zeros(side, bool), integers(side)
+    return branches[: aside.call(structure.nnz, _span, _mirror(structure), branches, *scratch)]
 
 
 @routine
-def _find_images(m: _Mirror, cursor: HostArray) -> bool:
-    for row in range(m.side):
-        for entry in range(m.offsets[row], m.offsets[row + 1]):
-            image = cursor[m.cols[entry]]
-            if image == m.offsets[m.cols[entry] + 1] or m.cols[image] != row:
-                return False
-            m.images[entry], cursor[m.cols[entry]] = image, image + 1
-    return True
-
-
-@routine
-def _span(m: _Mirror, is_reached: HostArray, queue: HostArray) -> int:
+def _span(m: _Mirror, branches: HostArray, is_reached: HostArray, queue: HostArray) -> int:
     """Breadth first, since rounding errors add up along each path."""
     count, head, tail = 0, 0, 0
     for root in range(m.side):
@@ -93,16 +90,20 @@ def _span(m: _Mirror, is_reached: HostArray, queue: HostArray) -> int:
             for entry in range(m.offsets[row], m.offsets[row + 1]):
                 col = m.cols[entry]
                 if not is_reached[col]:
-                    is_reached[col], queue[tail], m.branches[count] = 1, col, entry
+                    is_reached[col], queue[tail], branches[count] = 1, col, entry
                     tail, count = tail + 1, count + 1
     return count
 
 
 @routine
-def _propagate(m: _Mirror, count: int, values: HostArray, scales: HostArray) -> bool:
+def _propagate(
+    m: _Mirror, count: int, branches: HostArray, values: HostArray, scales: HostArray
+) -> bool:
     """The only scales that can make the matrix symmetric. Gives whether they are moderate."""
+    for row in range(m.side):
+        scales[row] = lines.one(scales)
     for at in range(count):
-        entry = m.branches[at]
+        entry = branches[at]
         image = m.images[entry]
         scale = scales[m.cols[image]]
         if lines.magnitude(values[entry] - values[image]) > 0:

@@ -119,6 +119,18 @@ def test_a_block_comes_back_with_its_last_view():
     assert pool.empty(MB, BYTE).ctypes.data == address
 
 
+def test_steps_that_follow_each_other_share_their_scratch():
+    pool = BufferPool(64 * MB)
+    for _ in range(3):
+        outer = pool.scratch(MB)
+        for size in (2, 8, 3):
+            assert not np.shares_memory(pool.scratch(size * MB), outer)
+        del outer
+        assert pool.nbytes == 9 * MB
+    pool.shrink(0)
+    assert pool.nbytes == 0
+
+
 def test_dropped_arrays_leave_no_more_than_the_limit():
     pool = BufferPool(8 * MB)
     arrays = [pool.empty(MB, BYTE) for _ in range(30)]

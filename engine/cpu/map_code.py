@@ -39,6 +39,7 @@ class Variant(NamedTuple):
     reads_ahead: bool
     streamed: tuple[int, ...]  # the stores that go past the caches
     windowed: tuple[int, ...]  # the scatters of which each block owns a stretch
+    cleared: tuple[int, ...]  # those of them that leave gaps
     scattered: tuple[int, ...]  # the indices whose elements are fetched one by one, ahead of time
     spread: tuple[int, ...]  # the indices whose elements are moved by the vector
     rows: tuple[Rows, ...]  # of each layout
@@ -83,7 +84,7 @@ def _lane_order(kernel: Kernel, lanes: int) -> list[int]:
 
 
 class _Window:
-    """The stretch of a scatter's output that a block owns, and clears.
+    """The stretch of a scatter's output that a block owns.
 
     If it fits in a `stage`, it is put together there and then streamed.
     """
@@ -98,7 +99,6 @@ class _Window:
         if stage and self.fits:
             self.start = Pointer(self.fits.choose(stage, self.home.address), I8)
         self.origin = Pointer(self.start.at(first.like(0) - first).address, output.type)
-        clear_bytes(self.start, self.nbytes)
 
     def close(self) -> None:
         if self.fits:
@@ -110,7 +110,7 @@ class _Writer:
     def __init__(self, kernel: Kernel, variant: Variant) -> None:
         self.kernel, self.loads = kernel, kernel.loads
         self.lanes, careful, self.staged, reads_ahead = variant[:4]
-        self.streamed, windowed, self.scattered, self.spread, rows = variant[4:]
+        self.streamed, windowed, self.cleared, self.scattered, self.spread, rows = variant[4:]
         self.order = _lane_order(kernel, self.lanes)
         self.body = trace_kernel(kernel, careful, estimates=VECTOR_BITS == 512)
         code = self.code = Code()
@@ -157,6 +157,8 @@ class _Writer:
             )
             for at, edges in self.edges.items()
         }
+        for at in self.cleared:
+            clear_bytes(windows[at].start, windows[at].nbytes)
         held = Variable(code.constant(I1.times(lanes), 1))
         end = (block + 1 < self.blocks).choose(block * BLOCK + BLOCK, self.size)
         cheap = [at for at, load in enumerate(self.loads) if load.access in ("each", "uniform")]
@@ -277,11 +279,14 @@ class _Writer:
     ) -> list[Pointer]:
         """The element of `array` that each lane's index names."""
         code, lanes = self.code, self.lanes
+        if not self.kernel.indices[via].partial:
+            self.prefetch(index := self.indices[via].at(start))
+            return [array.at(index.position(lane) * count) for lane in range(lanes)]
         positions = self.positions(via, start).cast("sext", I64.times(lanes))
         base, instead = (x.cast("ptrtoint", I64).splat(lanes) for x in (array.address, absent))
-        addresses = base + positions * (count * array.type.bits // 8)
-        if self.kernel.indices[via].partial:
-            addresses = (positions < 0).choose(instead, addresses)
+        addresses = (positions < 0).choose(
+            instead, base + positions * (count * array.type.bits // 8)
+        )
         # Reading lanes back from memory is cheaper than extracting them.
         spilled = Pointer(code.stack(I64, lanes), I64)
         for first in range(0, lanes, 4):  # loads can't be forwarded from all of a wider store

@@ -62,7 +62,7 @@ def prepare_map(
     staged = size >= STAGED_SIZE and max(costs) >= STAGED_COST
 
     bound = [index.on(HOST) for index in indices]
-    streamed, windowed, to_clear, sums = [], [], [], []
+    streamed, windowed, gapped, sums = [], [], [], []
     moved = size * sum(x.dtype.itemsize for x in _whole_arrays(kernel))
     for at, store in enumerate(kernel.stores):
         if store.access == "sum":
@@ -73,14 +73,13 @@ def prepare_map(
         else:
             index = indices[store.via]
             is_large = index.bound * store.dtype.itemsize >= STREAMED_BYTES
-            has_gaps = not is_onto(HOST, index)
+            if has_gaps := not is_onto(HOST, index):
+                gapped.append(at)
             if (is_large or has_gaps) and (windows := _windows(HOST, index, blocks)):
                 windowed.append(at)
                 bound.append(windows.on(HOST).astype(np.int64))
                 if is_large:
                     streamed.append(at)
-            elif has_gaps:
-                to_clear.append(at)
 
     gathers = {load.via: load.dtype.itemsize for load in kernel.loads if load.access == "gather"}
     scattered = tuple(via for via, nbytes in gathers.items() if is_scattered(indices[via], nbytes))
@@ -97,6 +96,7 @@ def prepare_map(
             size >= LONG,
             tuple(streamed),
             tuple(windowed),
+            tuple(at for at in gapped if at in windowed),
             scattered,
             spread,
             rows,
@@ -111,7 +111,7 @@ def prepare_map(
 
     def launch(*buffers: Buffer) -> Iterator[Instructions]:
         args = list(buffers)
-        yield [moving.clear(buffers[at]) for at in to_clear]
+        yield [moving.clear(buffers[at]) for at in gapped if at not in windowed]
         for at, dtype in sums:
             if blocks > 1 or dtype != buffers[at].dtype:
                 args[at] = Buffer(blocks, dtype)

@@ -9,7 +9,15 @@ from typing import NamedTuple
 from argand.engine.cpu.assembler import I8, I64, Code, Pointer, Register, type_of
 from argand.engine.cpu.jit import VECTOR_BITS
 from argand.engine.cpu.streaming import LINE, clear_bytes, copy_bytes, prefetch, stream
-from argand.engine.cpu.sums import Conjugate, ProductSum, Total, combine, product, swapped
+from argand.engine.cpu.sums import (
+    Conjugate,
+    ProductSum,
+    Total,
+    combine,
+    multiplier,
+    product,
+    swapped,
+)
 from argand.engine.runtime.dtypes import DType, is_complex
 
 TILE_VECTORS, SUM_VECTORS, DOT_VECTORS = 4, 6, 16
@@ -127,12 +135,14 @@ def stripes_code(
     conjugate: Conjugate,
     scattered: tuple[bool, bool],
     private: bool,
+    by_runs: bool,
 ) -> Code:
     """The same sums for rows of one element, with the entries read in the order that they have.
 
     A task owns a stripe of the output, and passes over the entries that go elsewhere; or it has a
     `private` copy of the whole. Arguments: each task's first and end row and entry, rows, [cols],
-    out, [values], x.
+    out, [values], x. If it goes `by_runs` of equal cols, it is given their offsets, and a task has
+    runs in place of entries, of which nearly all are its own.
     """
     code, type, count = Code(), type_of(dtype), 1 + is_complex(dtype)
     stripes, rows = code.array(I64), code.array(type_of(rows_type))
@@ -148,24 +158,37 @@ def stripes_code(
 
         def target(entry: Register) -> Pointer:
             row = rows.position(entry)
-            if private:
+            if private or by_runs:
                 return out.at(row * count)
             is_ours = row.within(low, high)
             spare = elsewhere.at((entry & 15) * count)
             return Pointer(is_ours.choose(out.at(row * count).address, spare.address), type)
 
-        with code.loop(first, end) as entry:
-            term = x.at((cols.position(entry) if cols else entry) * count).load(count)
-            if values:
-                term = product(values.at(entry * count).load(count), term, conjugate)
+        last = (cols.position(end) if cols and by_runs else end) - 1
+
+        def add(entry: Register, term: Register) -> None:
             place = target(entry)
             place.store(place.load(count) + term)
-            prefetch((values or x).at(entry * count))
-            later = (entry + 2 * TERMS_AHEAD).at_most(end - 1)
             if scattered[0]:
-                prefetch(target(later), ahead=0)
-            if cols and scattered[1]:
-                prefetch(x.at(cols.position(later) * count), ahead=0)
+                prefetch(target((entry + 2 * TERMS_AHEAD).at_most(last)), ahead=0)
+
+        with code.loop(first, end) as step:
+            if by_runs and cols and values:
+                start = cols.position(step)
+                times = multiplier(x.at(step * count).load(count), conjugate[::-1])
+                entries = code.loop(start, cols.position(step + 1))
+                with entries as entry, code.when(rows.position(entry).within(low, high)):
+                    add(entry, times(values.at(entry * count).load(count)))
+                prefetch(values.at(start * count), 2 * LINE)
+            else:
+                term = x.at((cols.position(step) if cols else step) * count).load(count)
+                if values:
+                    term = product(term, values.at(step * count).load(count), conjugate[::-1])
+                add(step, term)
+                prefetch((values or x).at(step * count))
+                if cols and scattered[1]:
+                    later = cols.position((step + 2 * TERMS_AHEAD).at_most(last))
+                    prefetch(x.at(later * count), ahead=0)
     return code
 
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager, nullcontext
 from argand.engine.cpu.assembler import I64, Code, Pointer, Register, type_of
 from argand.engine.cpu.sparse_code import rows_of_tasks
 from argand.engine.cpu.streaming import LINE, clear_bytes, prefetch
-from argand.engine.cpu.sums import Conjugate, Total, product
+from argand.engine.cpu.sums import Conjugate, Total, multiplier, product
 from argand.engine.runtime.dtypes import DType, is_complex
 
 ROWS_AHEAD = 6
@@ -55,13 +55,12 @@ def spgemm_code(
                 total.add(product(column(b_cols, q).get(), read(b, q), conjugate))
             a.at(p * count).store(total.get())
             return
-        factor = read(a, p)
+        times = multiplier(read(a, p), conjugate if target == "c" else conjugate[::-1])
         with entries(b_offsets, inner) as q:
             if target == "c":
-                column(b_cols, q).add(product(factor, read(b, q), conjugate))
+                column(b_cols, q).add(times(read(b, q)))
             else:
-                term = product(factor, column(b_cols, q).get(), conjugate[::-1])
-                b.at(q * count).store(read(b, q) + term)
+                b.at(q * count).store(read(b, q) + times(column(b_cols, q).get()))
 
     def do_row(row: Register, last: Register, stripe: tuple[Register, Register] | None) -> None:
         if target != "c":

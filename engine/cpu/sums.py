@@ -1,5 +1,6 @@
 """IR for adding up products of vectors whose complex parts are interleaved."""
 
+from collections.abc import Callable
 from typing import NamedTuple, TypeAlias
 
 from argand.engine.cpu.assembler import Code, Pointer, Register, Type, Variable
@@ -61,8 +62,16 @@ def add_compensated(total: Pointer, errors: Pointer, term: Register) -> None:
 
 
 def product(a: Register, x: Register, conjugate: Conjugate) -> Register:
-    count = a.type.lanes
-    return combine([a.pick([part] * count) * x for part in range(count)], conjugate)
+    return multiplier(a, conjugate)(x)
+
+
+def multiplier(a: Register, conjugate: Conjugate) -> Callable[[Register], Register]:
+    """Gives a x for each x, with the work on `a` done once."""
+    if a.type.lanes == 1:
+        return a.__mul__
+    of_a, of_x = (-1 if flag else 1 for flag in conjugate)
+    re, im = a.pick([0, 0]) * _signs(a, 1, of_x), a.pick([1, 1]) * _signs(a, -of_a * of_x, of_a)
+    return lambda x: swapped(x).multiply_add(im, re * x)
 
 
 def combine(products: list[Register], conjugate: Conjugate) -> Register:

@@ -21,7 +21,7 @@ from argand.engine.runtime.symbols import is_recording, most, recorded
 from argand.engine.runtime.threads import POOL
 
 WORK_TO_WAKE = 1 << 19  # of a whole tape; less doesn't pay for waking a thread
-WORK_PER_THREAD = 1 << 17  # of one call; less doesn't pay for the hand-over
+WORK_PER_THREAD = 1 << 16  # of one call; less doesn't pay for the hand-over
 SERIAL_SHARE, WORK_BEYOND_CACHE = 0.25, 1 << 22
 WORK_AT_ONCE = 1 << 27  # for each thread; a longer call is cut, so that it can be stopped
 TASKS_AT_ONCE = 4  # for each thread, at least

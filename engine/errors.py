@@ -172,6 +172,7 @@ OTHER_NAMES = {
     "min": "amin",
     "multiply": "mul",
     "neg": "negative",
+    "remainder": "mod",
     "rint": "round",
     "root": "fsolve newton",
     "scan": "fori_loop",

@@ -1,16 +1,19 @@
 """IR that reads an array through a layout, run by run: within a run, only a pointer moves on."""
 
 import copy
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple, TypeVar
 
 from argand.engine.cpu.assembler import I64, Code, Pointer, Register, Variable
+from argand.engine.cpu.streaming import prefetch
 from argand.engine.ir.layout import Layout, LayoutType
 
 Key = TypeVar("Key")
 
 SHORT_ROWS = (2, 4, 8, 16)  # lengths for which a kernel is compiled
+FAR_ELEMENTS = 1 << 18
 
 
 class Rows(NamedTuple):
@@ -21,6 +24,7 @@ class Rows(NamedTuple):
 
     width: int = 1
     straddled: bool = False  # whether a vector can reach from one run into the next
+    reads_ahead: bool = False  # for long rows of an array that is beyond the caches
 
     @classmethod
     def of(cls, layout: Layout, lanes: int) -> "Rows":
@@ -29,7 +33,9 @@ class Rows(NamedTuple):
         is_short = outer and length in SHORT_ROWS and layout.looked_up != len(layout.shape) - 1
         if is_short and (len(outer) == 1 or outer[-1] * length % lanes == 0):
             return cls(int(length))
-        return cls(straddled=bool(outer) and length % lanes > 0)
+        is_walked = layout.looked_up in (None, len(layout.shape) - 1) and layout.type.step == "next"
+        is_far = math.prod(layout.shape) >= FAR_ELEMENTS and 0 not in layout.strides
+        return cls(1, bool(outer and length % lanes), bool(is_walked and is_far))
 
 
 class Walk:
@@ -133,6 +139,8 @@ class Strided(NamedTuple):
     def _vector(self, origin: Register, found: Register, column: Register, lanes: int) -> Register:
         walk, width = self.walk, self.walk.rows.width
         index = self.positions if walk.type.looked_up == walk.axis else None
+        if walk.rows.reads_ahead:
+            prefetch(self.array.at((origin + column) * self.parts))
         if width == 1 and not index:
             return self._in_row(origin + column * walk.strides[-1], found, lanes)
         if width > lanes:

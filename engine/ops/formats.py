@@ -11,6 +11,7 @@ from argand.engine.ops.layout import (
     all_positions,
     densify,
     fully_sparse,
+    nonzero_rows,
     regroup,
     sample,
     with_sparse_dim,
@@ -104,9 +105,7 @@ def _nonzeros(lowering: Lowering, x: Node, out: Spec) -> Lowered:
     rows = (math.prod(shape), *block)
     found = device.xp.zeros(0, INT64)
     if x.size:
-        lowering.evaluate(x)
-        is_nonzero = lowering.evaluate(x.cast(out.dtype).cast(BOOL)).reshape(rows[0], -1)
-        is_nonzero = is_nonzero.any(axis=1) if block else is_nonzero
+        is_nonzero = nonzero_rows(lowering, x, rows[0], out.dtype)
         device.budget.require(
             24 * len(shape) * int(device.xp.count_nonzero(is_nonzero)), "the indices"
         )

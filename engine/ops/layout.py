@@ -13,7 +13,7 @@ from argand.engine.patterns import plans, rearranging
 from argand.engine.patterns.index import Index, inverse
 from argand.engine.patterns.pattern import Pattern, flat_positions, make_pattern
 from argand.engine.runtime.device import Device
-from argand.engine.runtime.dtypes import INT64
+from argand.engine.runtime.dtypes import BOOL, INT64, Array, DType
 from argand.engine.runtime.traversal import in_order
 
 
@@ -78,6 +78,13 @@ def without_first_axis(device: Device, x: Lowered) -> Lowered:
         return Lowered(x.values.sum())
     x = with_sparse_dim(device, x, 2)
     return regroup(device, x.values, plans.project(device, x.stored, (1,)))
+
+
+def nonzero_rows(lowering: Lowering, x: Node, rows: int, dtype: DType) -> Array:
+    """Whether each of so many equal parts of x holds a non-zero of this type. x is computed now."""
+    lowering.evaluate(x)
+    is_nonzero = lowering.evaluate(x.cast(dtype).cast(BOOL)).reshape(rows, -1)
+    return is_nonzero.any(axis=1) if x.size > rows else is_nonzero.reshape(rows)
 
 
 def one_place(device: Device, entries: int) -> Pattern:

@@ -18,7 +18,7 @@ from argand.engine.ops.attrs import (
     SparseFormat,
     is_sequence,
 )
-from argand.engine.ops.layout import counting, fully_sparse, pick
+from argand.engine.ops.layout import counting, fully_sparse, nonzero_rows, pick
 from argand.engine.ops.rules import check_dense, check_sparse, common_dtype, differ, new_pattern
 from argand.engine.ops.shapes import reshaped
 from argand.engine.ops.table import Rule, op
@@ -247,9 +247,7 @@ def eliminate_zeros(x: Spec) -> Rule:
         device, nnz = lowering.device, x.stored.nnz
         is_kept = device.xp.zeros(nnz, bool)
         if x.values.size:
-            lowering.evaluate(x.values)
-            is_nonzero = lowering.evaluate(x.values.cast(dtype).cast(BOOL))
-            is_kept = is_nonzero.reshape(nnz, -1).any(axis=1) if is_nonzero.ndim > 1 else is_nonzero
+            is_kept = nonzero_rows(lowering, x.values, nnz, dtype)
         return pick(x.values, assembling.kept_where(device, x.stored, is_kept))
 
     return Rule(x._replace(nnz=UNKNOWN), lower)

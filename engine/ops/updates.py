@@ -95,6 +95,7 @@ def scatter(x: Spec, indices: Spec, updates: Spec, axis: Integer = 0, add: Flag 
         is_named = broadcast(last.reshape((1, length, 1)), grid).map("greater_equal", 0)
         chosen = is_named.map("choose", take(new, last.map("maximum", 0), 1), old)
         if not varies(places) and (steps := _as_range(lowering.evaluate_on_host(places))):
+            # Copying is quicker than choosing, but Place's derivatives allow no overlap.
             whole = tuple(map(range, grid))
             written = place([old, new], [whole, along(grid, 1, steps)], grid, tiled=True)
             return Lowered(standing_for(written, chosen))

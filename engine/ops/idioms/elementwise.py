@@ -8,18 +8,10 @@ from typing import Any
 import numpy as np
 
 from argand.engine.errors import GraphError
-from argand.engine.ops.idioms.shapes import (
-    astype,
-    broadcast_arrays,
-)
+from argand.engine.ops.idioms.shapes import astype, broadcast_arrays
 from argand.engine.ops.idioms.table import IDIOMS, idiom
 from argand.engine.ops.rules import common_dtype
-from argand.engine.runtime.dtypes import (
-    BOOL,
-    inexact_of,
-    is_complex,
-    is_inexact,
-)
+from argand.engine.runtime.dtypes import BOOL, inexact_of, is_complex, is_inexact
 from argand.engine.tensors.graph import OPS, Tensor, apply, as_tensor
 from argand.engine.tensors.methods import method
 

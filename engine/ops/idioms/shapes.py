@@ -9,11 +9,7 @@ import numpy as np
 from argand.engine.errors import GraphError
 from argand.engine.ops.idioms.table import IDIOMS, idiom, named_axes
 from argand.engine.ops.rules import axis_of, broadcast_shapes
-from argand.engine.runtime.dtypes import (
-    INT64,
-    as_dtype,
-    is_complex,
-)
+from argand.engine.runtime.dtypes import INT64, as_dtype, is_complex
 from argand.engine.tensors.graph import Tensor, apply, as_tensor
 from argand.engine.tensors.methods import method
 

@@ -9,9 +9,7 @@ import numpy as np
 from argand.engine.ops.idioms.shapes import at_least, moveaxis
 from argand.engine.ops.idioms.table import IDIOMS, idiom, named_axes
 from argand.engine.ops.rules import axis_of, check_real
-from argand.engine.runtime.dtypes import (
-    BOOL,
-)
+from argand.engine.runtime.dtypes import BOOL
 from argand.engine.tensors.graph import Tensor, apply, as_tensor
 
 

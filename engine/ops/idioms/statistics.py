@@ -9,12 +9,7 @@ import numpy as np
 from argand.engine.errors import GraphError
 from argand.engine.ops.idioms.shapes import astype, expand_dims, moveaxis
 from argand.engine.ops.idioms.table import idiom, named_axes
-from argand.engine.runtime.dtypes import (
-    BOOL,
-    FLOAT64,
-    INT64,
-    is_inexact,
-)
+from argand.engine.runtime.dtypes import BOOL, FLOAT64, INT64, is_inexact
 from argand.engine.tensors.graph import Tensor, apply, as_tensor
 from argand.engine.tensors.methods import method
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from argand.engine.cpu.assembler import Code, type_of
 from argand.engine.cpu.jit import VECTOR_BITS
-from argand.engine.cpu.launch import TASK_BYTES, Launcher, compiled
+from argand.engine.cpu.launch import Launcher, compiled, tasks_for
 from argand.engine.cpu.sums import ProductSum
 from argand.engine.ir.backend import Backend, Launch
 from argand.engine.ir.folds import even_runs
@@ -39,7 +39,7 @@ def thin_product(
         count * blocks * tiles,
         height * cols * min(inner, BLOCK_TERMS) * parts * dtype.itemsize // 12 + 1,
     )
-    each = max(1, TASK_BYTES // (4 * work))
+    each = -(-units // tasks_for(units, units * work))
     function = compiled(_product_code, dtype, height, vectors, lanes, flipped[0])
     sizes = units, each, blocks, tiles, rows, inner, cols * parts
     multiply = Launcher(function, -(-units // each), units * work, *sizes)

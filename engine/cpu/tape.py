@@ -1,10 +1,10 @@
 """A tape on the CPU: one native call, which comes back only when Python is needed."""
 
-import array
 import bisect
 import ctypes
 import functools
 import itertools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -17,7 +17,7 @@ from argand.engine.ir.instructions import Buffer, Call, Checkpoint, HostCall, In
 from argand.engine.ir.tape import Jump, Tape, unchecked
 from argand.engine.runtime.device import HOST
 from argand.engine.runtime.dtypes import HostArray
-from argand.engine.runtime.symbols import is_recording, most, recorded
+from argand.engine.runtime.symbols import is_recording, least, most, packed, recorded
 from argand.engine.runtime.threads import POOL
 
 WORK_TO_WAKE = 1 << 19  # of a whole tape; less doesn't pay for waking a thread
@@ -25,8 +25,6 @@ WORK_PER_THREAD = 1 << 16  # of one call; less doesn't pay for the hand-over
 SERIAL_SHARE, WORK_BEYOND_CACHE = 0.25, 1 << 22
 WORK_AT_ONCE = 1 << 27  # for each thread; a longer call is cut, so that it can be stopped
 TASKS_AT_ONCE = 4  # for each thread, at least
-
-NEVER = 1 << 63
 
 _NO_ARRAY = np.zeros(1, np.uint8)
 
@@ -49,9 +47,7 @@ class CpuTape(Tape):
         super().__init__(HOST, instructions, given, results, checkpoint)
         calls = [step for step in self.steps if isinstance(step, Call)]
         loops = any(isinstance(step, Jump) and step.flag is None for step in self.steps)
-        shared_from = (
-            NEVER if alone else _least_shared_work([(x.tasks, x.work) for x in calls], loops)
-        )
+        shared_from = math.inf if alone else _least_shared_work(calls, loops)
         self._stops: dict[int, Any] = {}  # host calls and careful kernels, by their step's word
         self._careful: list[object] = []  # keeps those kernels loaded
         self._addresses: dict[int, int] = {}
@@ -73,7 +69,7 @@ class CpuTape(Tape):
         for start, step in zip(starts, self.steps, strict=False):
             if isinstance(step, Jump):
                 words[start + driver.DISTANCE] = starts[step.target] - start
-        self._words, self._starts, self._helpers = _packed(words), tuple(starts), most(helpers)
+        self._words, self._starts, self._helpers = packed(words), tuple(starts), most(helpers)
         self._drive = _driver()
         del self._addresses
         if is_recording():  # a replay would have to make every step again
@@ -102,10 +98,14 @@ class CpuTape(Tape):
                 self._words[at + driver.CAREFUL] = kernel.address
             words = self._words[at:]
 
-    def _write_call(self, words: list[int], call: Call, shared_from: int) -> int:
+    def _write_call(self, words: list[int], call: Call, shared_from: float) -> int:
         """Gives the number of its helpers."""
         assert len(call.args) <= driver.MOST_ARGUMENTS
-        helpers, work, *cuts = _share_out(call.tasks, call.work, shared_from)
+        threads = threads_for(call.tasks, call.work) if call.work >= shared_from else 1
+        helpers, work, cuts = threads - 1, call.work, [0, call.tasks]
+        if work >= 2 * WORK_AT_ONCE:
+            pieces = most(1, least(work // WORK_AT_ONCE, call.tasks // TASKS_AT_ONCE) // threads)
+            work, cuts = work // pieces, [call.tasks * at // pieces for at in range(pieces + 1)]
         places = [word for arg in call.args for word in self._place(arg)]
         careful = driver.NOT_COMPILED if call.careful else driver.NO_GUARD
         for first, end in itertools.pairwise(cuts):
@@ -133,32 +133,15 @@ def _as_array(block: object) -> HostArray:
 
 @recorded
 def _address(constant: HostArray) -> int:
-    return constant.ctypes.data
+    return ctypes.c_size_t.from_address(id(constant) + object.__basicsize__).value
 
 
-@recorded
-def _packed(words: list[int]) -> HostArray:
-    return np.frombuffer(array.array("q", words), np.int64)
-
-
-@recorded
-def _share_out(tasks: int, work: int, shared_from: int) -> tuple[int, ...]:
-    """A call's helpers, the work of each piece of it, and the tasks at which it is cut."""
-    threads = threads_for(tasks, work) if work >= shared_from else 1
-    if work < 2 * WORK_AT_ONCE:
-        return threads - 1, work, 0, tasks
-    pieces = max(1, min(work // WORK_AT_ONCE, tasks // TASKS_AT_ONCE) // threads)
-    return threads - 1, work // pieces, *(tasks * piece // pieces for piece in range(pieces + 1))
-
-
-@recorded
-def _least_shared_work(calls: list[tuple[int, int]], loops: bool) -> int:
-    """Given the tasks and the work of each call."""
-    total = sum(work for _, work in calls)
+def _least_shared_work(calls: list[Call], loops: bool) -> float:
+    total = sum(call.work for call in calls)
     if total < WORK_TO_WAKE and not loops:
-        return NEVER
+        return math.inf
     # Between steps that one thread does, sharing short ones only moves arrays from cache to cache.
-    is_serial = SERIAL_SHARE * total < sum(work for tasks, work in calls if tasks == 1)
+    is_serial = SERIAL_SHARE * total < sum(call.work for call in calls if call.tasks == 1)
     return WORK_BEYOND_CACHE if is_serial else 0
 
 

@@ -47,4 +47,6 @@ def even_runs(device: Device, outer: int, length: int, rows: int) -> Runs:
     starts = xp.arange(0, bound, length, dtype=index_dtype_for(bound))
     if count > 1:
         starts = (starts[:, None] + xp.arange(count) * rows).ravel()[: outer * count + 1]
-    return Runs(Index(device, starts, bound))
+    offsets = Index(device, starts, bound)
+    offsets.longest_step = min(rows, length)
+    return Runs(offsets)

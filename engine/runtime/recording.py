@@ -8,6 +8,7 @@ import types
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from numbers import Number
 from typing import Any, TypeVar
 
@@ -28,6 +29,7 @@ _SHARED: set[type] = {
         ctypes.CFUNCTYPE(None).__mro__[1],
     ),
 }
+COMPARISONS = (operator.lt, operator.le, operator.eq, operator.ne, operator.gt, operator.ge)
 _REMADE: list[type] = []
 
 
@@ -48,7 +50,8 @@ class Recording:
 
     def __init__(self) -> None:
         self.is_spoiled = False
-        self._lines: list[str] = []
+        self._lines: list[str | Bounds] = []
+        self._bounds: dict[str, Bounds] = {}  # of each integer
         self._parameters: list[str] = []
         self._values: dict[str, Any] = {}  # of symbols, by name
         self._constants: dict[str, Any] = {}
@@ -77,6 +80,25 @@ class Recording:
                 if hasattr(operand, "strides"):
                     refuse("a symbol meets an array")
                 return NotImplemented
+        if function in COMPARISONS and all(_is_integer(x) for x in operands):
+            return self._compare_integers(spelling, function, *operands)
+        return self._operate(spelling, function, *operands)
+
+    def _compare_integers(
+        self, spelling: str, function: Callable[[int, int], bool], left: Any, right: Any
+    ) -> bool:
+        """Most guards are of this kind, and most of those follow from others."""
+        if type(right) is not Symbol:
+            self._bounds[self._spell(left)].keep_side(left._value, right, function)
+            return function(left._value, right)
+        if self._spell(left) != self._spell(right):
+            if left._value != right._value:
+                return bool(self._operate(spelling, function, left, right))
+            self._guard(f"{left._name} == {right._name}")
+            left._name = right._name = min(left._name, right._name, key=lambda x: int(x[1:]))
+        return function(0, 0)
+
+    def _operate(self, spelling: str, function: Callable[..., Any], *operands: Any) -> Any:
         source = spelling.format(*map(self._spell, operands))
         if source not in self._results:
             with self._paused():
@@ -89,7 +111,7 @@ class Recording:
     ) -> Any:
         speller = _Speller(self)
         spelled = [*map(speller, args), *(f"{name}={speller(x)}" for name, x in kwargs.items())]
-        if is_pure and not speller.has_symbols:
+        if is_pure and not speller.has_symbols and type(function) is not Symbol:
             with self._paused():
                 return function(*args, **kwargs)
         source = f"{self._spell(function)}({', '.join(spelled)})"
@@ -108,8 +130,8 @@ class Recording:
         return number._value
 
     def require_equal(self, first: Any, second: Any) -> None:
-        if first is not second:
-            self.operate("{} == {}", operator.eq, first, second)
+        if first is not second and first != second:  # which is the guard
+            refuse("a number is not equal to itself")
 
     def compare(self, number: Any) -> Any:
         value = number._value if type(number) is Symbol else number
@@ -125,7 +147,8 @@ class Recording:
         self._lines.append(f"return {_Speller(self)(result)}")
         if self.is_spoiled:
             refuse("a refusal was ignored")
-        source = "\n ".join([f"def replay({', '.join(self._parameters)}):", *self._lines])
+        lines = filter(None, map(str, self._lines))
+        source = "\n ".join([f"def replay({', '.join(self._parameters)}):", *lines])
         made: dict[str, Callable[..., Any]] = {}
         exec(source, self._constants, made)
         return made["replay"]
@@ -143,6 +166,8 @@ class Recording:
         self._lines.append(f"{name} = {source}")
         if not has_known_type:
             self._guard(f"type({name}) is {self.constant(type(value))}")
+        if type(value) is int:
+            self._lines.append(self._bounds.setdefault(name, Bounds(name)))
         if isinstance(value, tuple | list):
             self._guard(f"len({name}) == {len(value)}")
             items = [self._stand_in(f"{name}[{at}]", item) for at, item in enumerate(value)]
@@ -180,6 +205,32 @@ class Recording:
             raise
         finally:
             THREAD.recording = self
+
+
+def _is_integer(operand: Any) -> bool:
+    return type(operand._value if type(operand) is Symbol else operand) is int
+
+
+@dataclass
+class Bounds:
+    """One guard, just after an integer is made, for all its comparisons with plain numbers."""
+
+    name: str
+    lowest: int | None = None
+    highest: int | None = None
+
+    def keep_side(self, value: int, number: int, compare: Callable[[int, int], bool]) -> None:
+        """Narrow them to values that compare with the number as this one does."""
+        outcome = compare(value, number)
+        for edge in (number + 1, number):  # the outcome may change just below each
+            if edge <= value and compare(edge - 1, number) != outcome:
+                self.lowest = edge if self.lowest is None else max(self.lowest, edge)
+            if edge > value and compare(edge, number) != outcome:
+                self.highest = edge - 1 if self.highest is None else min(self.highest, edge - 1)
+
+    def __str__(self) -> str:
+        chain = [str(x) for x in (self.lowest, self.name, self.highest) if x is not None]
+        return f"if not {' <= '.join(chain)}: return" if len(chain) > 1 else ""
 
 
 class _Speller:

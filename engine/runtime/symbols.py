@@ -8,12 +8,17 @@ What can't be noted raises, and spoils the recording. A symbol of a number or an
 so that it never gets into a cache.
 """
 
+import array
 import dataclasses
 import functools
 import operator
 import threading
 from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Any, NoReturn, ParamSpec, TypeVar
+
+import numpy as np
+
+from argand.engine.runtime.dtypes import HostArray
 
 if TYPE_CHECKING:
     from argand.engine.runtime.recording import Recording
@@ -83,7 +88,11 @@ class Symbol:
         return recording_of(self).operate("abs({})", abs, self)
 
     def __bool__(self) -> bool:
-        return not recording_of(self).operate("not {}", operator.not_, self)
+        if isinstance(self._value, int):
+            return bool(self != 0)
+        if not any(hasattr(self._value, name) for name in ("__bool__", "__len__")):
+            return True
+        return bool(recording_of(self).operate("bool({})", bool, self))
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
@@ -96,7 +105,8 @@ class Symbol:
         return recording_of(self).call(operator.getitem, (self, key), {})
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return recording_of(self).call(self, args, kwargs, is_pure=False)
+        result = recording_of(self).call(self, args, kwargs)
+        return refuse("a method changes its object") if result is None else result
 
     def __hash__(self) -> int:
         if not is_only_itself(self._value):
@@ -202,6 +212,28 @@ def with_room(size: int) -> int:
     if not room // 6 - 1024 <= size <= room:  # these are the guards
         refuse("a size is negative")
     return room
+
+
+def packed(numbers: list[int]) -> HostArray:
+    """As a new array of int64. A replay copies most of them in one go."""
+    if THREAD.recording is None:
+        return np.frombuffer(array.array("q", numbers), np.int64)
+    symbols: dict[int, Any] = {at: x for at, x in enumerate(numbers) if type(x) is Symbol}  # type: ignore[comparison-overlap]
+    distinct = {x._name: x for x in symbols.values()}
+    order = {name: at for at, name in enumerate(distinct)}
+    plain = np.array([0 if at in symbols else x for at, x in enumerate(numbers)], np.int64)
+    places, picks = np.intp([*symbols]), np.intp([order[x._name] for x in symbols.values()])
+    args = plain, places, picks, tuple(distinct.values())
+    filled: HostArray = THREAD.recording.call(_filled, args, {}, is_pure=False)
+    return filled
+
+
+def _filled(
+    plain: HostArray, places: HostArray, picks: HostArray, numbers: tuple[int, ...]
+) -> HostArray:
+    filled = plain.copy()
+    filled[places] = np.array(numbers, np.int64)[picks]
+    return filled
 
 
 def _mapped(thing: Any, change: Callable[[Any], Any]) -> Any:

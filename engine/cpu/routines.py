@@ -27,6 +27,7 @@ from argand.engine.cpu.jit import MachineCode
 from argand.engine.cpu.translation import Source, Translation
 from argand.engine.ir.instructions import Buffer, Call
 from argand.engine.runtime.forks import computed_once
+from argand.engine.runtime.symbols import recorded
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -55,7 +56,7 @@ class Routine(Generic[P, T]):
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> T:
         """Runs on this thread, without the GIL. It may return an integer."""
         kernel, passed = self._kernel(args)
-        words = [_address_of(x) if isinstance(x, np.ndarray) else x for x in passed]
+        words = [address_of(x) if isinstance(x, np.ndarray) else x for x in passed]
         frame = array.array("q", [0, 0, 1, 1, *words])
         _ENTRY(kernel.address)(frame.buffer_info()[0])
         result: Any = frame[1]
@@ -108,7 +109,8 @@ def inlined(function: Callable[P, T]) -> Routine[P, T]:
     return Routine(function, is_inlined=True)
 
 
-def _address_of(array: object) -> int:
+@recorded
+def address_of(array: object) -> int:
     """NumPy's ABI puts it right after the header, and asking NumPy takes ten times as long."""
     return ctypes.c_int64.from_address(id(array) + object.__basicsize__).value
 

@@ -13,6 +13,7 @@ import numpy as np
 from argand.engine.cpu import driver
 from argand.engine.cpu.crew import CREW, MOST_HELPERS, native
 from argand.engine.cpu.driver import Stop
+from argand.engine.cpu.routines import address_of
 from argand.engine.ir.instructions import Buffer, Call, Checkpoint, HostCall, Instructions
 from argand.engine.ir.tape import Jump, Tape, unchecked
 from argand.engine.runtime.device import HOST
@@ -50,7 +51,6 @@ class CpuTape(Tape):
         shared_from = math.inf if alone else _least_shared_work(calls, loops)
         self._stops: dict[int, Any] = {}  # host calls and careful kernels, by their step's word
         self._careful: list[object] = []  # keeps those kernels loaded
-        self._addresses: dict[int, int] = {}
 
         words: list[int] = []
         starts: list[int] = []  # the first word of each step
@@ -71,7 +71,6 @@ class CpuTape(Tape):
                 words[start + driver.DISTANCE] = starts[step.target] - start
         self._words, self._starts, self._helpers = packed(words), tuple(starts), most(helpers)
         self._drive = _driver()
-        del self._addresses
         if is_recording():  # a replay would have to make every step again
             self.forget_steps()
 
@@ -120,20 +119,11 @@ class CpuTape(Tape):
             if arg.base.array is not None:
                 return driver.ABSOLUTE, self._place(arg.base.array)[1] + arg.offset
             return self.locate(arg)
-        if not isinstance(arg, np.ndarray):
-            return driver.ABSOLUTE, arg
-        if id(arg) not in self._addresses:
-            self._addresses[id(arg)] = _address(arg)
-        return driver.ABSOLUTE, self._addresses[id(arg)]
+        return driver.ABSOLUTE, address_of(arg) if isinstance(arg, np.ndarray) else arg
 
 
 def _as_array(block: object) -> HostArray:
     return block if isinstance(block, np.ndarray) else _NO_ARRAY
-
-
-@recorded
-def _address(constant: HostArray) -> int:
-    return ctypes.c_size_t.from_address(id(constant) + object.__basicsize__).value
 
 
 def _least_shared_work(calls: list[Call], loops: bool) -> float:

@@ -23,7 +23,7 @@ from argand.engine.ops.table import Rule, op
 from argand.engine.patterns.pattern import flat_positions
 from argand.engine.patterns.products import Axes, plan_product
 from argand.engine.runtime.device import Device
-from argand.engine.runtime.dtypes import is_complex, real_of, working
+from argand.engine.runtime.dtypes import DType, is_complex, real_of, working
 from argand.engine.runtime.spec import Shape, Spec, dense
 from argand.engine.tensors.graph import Tensor, apply
 
@@ -111,6 +111,11 @@ def _sparse_sparse(device: Device, x: Lowered, left: _Side, y: Lowered, right: _
     return regroup(device, spgemm(product, "c", {"a": a, "b": b}), result)
 
 
+def _real_if_so(x: Lowered, dtype: DType) -> Lowered:
+    """In the precision of a type, but still real if it was."""
+    return x.cast(dtype if is_complex(x.values.dtype) else real_of(dtype))
+
+
 @op(GROUP)
 def matmul(x: Spec, y: Spec) -> Rule:
     """x @ y, with NumPy's rules for vectors and batches.
@@ -126,14 +131,12 @@ def matmul(x: Spec, y: Spec) -> Rule:
             return _sparse_sparse(device, x, left, y, right)
         if x.pattern or y.pattern:
             (a, a_side), (b, b_side) = [(x, left), (y, right)][:: 1 if x.pattern else -1]
-            a = fully_sparse(
-                device, a.cast(dtype if is_complex(a.values.dtype) else real_of(dtype))
-            )
+            a = fully_sparse(device, _real_if_so(a, dtype))
             return Lowered(_sparse_dense(device, a, a_side, b.cast(dtype).values, b_side, shape))
-        u = _grouped(x.cast(dtype).values, left.shared, left.own, left.inner)
+        u = _grouped(_real_if_so(x, dtype).values, left.shared, left.own, left.inner)
         v = _grouped(y.cast(dtype).values, right.shared, right.inner, right.own)
         if not shape:
-            return Lowered((u.reshape(v.shape) * v).sum())
+            return Lowered((u.cast(v.dtype).reshape(v.shape) * v).sum())
         axes = left.shared_out + left.own_out + right.own_out
         return Lowered(_ungrouped(dense_matmul(u, v), axes, shape))
 

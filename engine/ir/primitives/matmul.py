@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from argand.engine.ir.backend import Backend
 from argand.engine.ir.instructions import Buffer, Instructions, on_arrays
 from argand.engine.ir.node import RESHAPE, Node, Primitive, make, summed_as
-from argand.engine.ir.primitives.dense import Reduce, Transpose, transpose
+from argand.engine.ir.primitives.dense import Reduce, Transpose, as_complex, as_pairs, transpose
 from argand.engine.patterns.index import Index
 from argand.engine.runtime.device import Device, plan
 from argand.engine.runtime.dtypes import Array
@@ -32,7 +32,8 @@ class Matmul(Primitive):
             return _matmul(z, g, (other == own, own))
 
         z = node.args[1 - arg]
-        if cotangent.size + node.args[arg].size < z.size:  # conjugate what is smaller
+        # Conjugate what is smaller. The cotangent is often made, and conjugated, in one loop.
+        if cotangent.size <= z.size and 2 * node.args[arg].size < z.size:
             return product(cotangent.conj(), z).conj()
         return product(cotangent, z.conj())
 
@@ -96,9 +97,11 @@ class Matmul(Primitive):
 
 
 def matmul(x: Node, y: Node) -> Node:
-    """A transposed operand is read as it lies."""
+    """A transposed operand is read as it lies. x may be real beside a complex y."""
+    if x.dtype != y.dtype and y.shape[2] > 1 and x.size >= y.size:  # half the work
+        return as_complex(matmul(x, as_pairs(y)))
     a, b = _untransposed(x), _untransposed(y)
-    return _matmul(a or x, b or y, (bool(a), bool(b)))
+    return _matmul((a or x).cast(y.dtype), b or y, (bool(a), bool(b)))
 
 
 def _untransposed(x: Node) -> Node | None:

@@ -133,7 +133,7 @@ class Tape(ABC):
             try:
                 blocks[0] = self._idle.pop()
             except IndexError:
-                blocks[0] = self.device.empty(self.arena_bytes, BYTE)
+                blocks[0] = self.device.scratch(self.arena_bytes)
             results = list(itertools.starmap(self._empty, self._results))
             blocks += results
             blocks += self._unsupplied

@@ -9,7 +9,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 import numpy as np
 
 from argand.engine.runtime.budget import Budget
-from argand.engine.runtime.buffers import BufferPool
+from argand.engine.runtime.buffers import BYTE, BufferPool
 from argand.engine.runtime.cache import Cache
 from argand.engine.runtime.dtypes import Array, DType, HostArray
 from argand.engine.runtime.interrupts import repeat_lost_interrupts
@@ -49,6 +49,10 @@ class Device:
     def empty(self, size: int, dtype: DType) -> Array:
         return self.buffers.empty(size, dtype)
 
+    def scratch(self, nbytes: int) -> Array:
+        """Bytes that are needed only for a moment."""
+        return self.empty(nbytes, BYTE)
+
     def zeros(self, size: int, dtype: DType) -> Array:
         array = self.empty(size, dtype)
         array.view(np.uint8).fill(0)
@@ -74,6 +78,9 @@ class Device:
 
 
 class Host(Device):
+    def scratch(self, nbytes: int) -> Array:
+        return self.buffers.scratch(nbytes)
+
     def copy_into(self, target: Array, source: Array) -> None:
         """Large copies are shared among the threads, in slabs along the first long axis."""
         slabs = target.nbytes // SLAB_BYTES

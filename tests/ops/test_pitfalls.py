@@ -342,3 +342,11 @@ def test_memory_layout(client, lay_out, index_dtype):
         ag.tensor(matrix),
     ):
         assert_allclose(client.run(A @ lay_out(right)), expected, rtol=1e-14)
+
+
+def test_setting_a_slice_leaves_the_computed_original_alone(client):
+    x = ag.tensor(np.arange(6.0))
+    twice = x * 2
+    changed = twice.at[1:3].set(x[:2] + 10)
+    assert client.run(changed).tolist() == [0, 10, 11, 6, 8, 10]
+    assert client.run(changed - twice).tolist() == [0, 8, 7, 0, 0, 0]

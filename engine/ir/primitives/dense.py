@@ -99,7 +99,11 @@ class Stretch(Window):
 
 @dataclass(frozen=True)
 class Place(Primitive):
-    """Adds each argument to its box in an array of zeros. If `tiled`, they cover it exactly."""
+    """Adds each argument to its box in an array of zeros.
+
+    If `tiled`, they cover it, and each is stored over those before. Those that overlap must pass
+    back no gradient.
+    """
 
     boxes: tuple[Box, ...]
     tiled: bool
@@ -109,7 +113,8 @@ class Place(Primitive):
 
     def in_place(self, node: Node) -> Iterator[tuple[Node, int]]:
         """The pieces that a fused loop can write straight into the result, and where."""
-        for box, piece in zip(self.boxes, node.args, strict=True) if self.tiled else ():
+        are_apart = self.tiled and sum(piece.size for piece in node.args) == node.size
+        for box, piece in zip(self.boxes, node.args, strict=True) if are_apart else ():
             if piece.op.fuses(piece) and (layout := _boxed(node.shape, box)).is_stretch:
                 yield piece, layout.offset
 

@@ -29,7 +29,7 @@ class _Rung:
 
     def __init__(self, factors: Factors) -> None:
         self.factors: Factors | None = factors
-        self.findings: dict[float, Finding] = {}  # by rounding error
+        self.findings: dict[tuple[float, bool], Finding] = {}  # by rounding, and by `regular`
 
 
 class Ladder:
@@ -96,17 +96,17 @@ class Ladder:
         def finding(rounding: float) -> Finding:
             if self._is_last:
                 return Finding.SINGULAR
-            if rounding not in rung.findings:
+            if (key := (rounding, demands.regular)) not in rung.findings:
                 is_plain = rounding == EPSILON and not demands.probes
                 if is_plain and not attempt(x[:, :0], b[:, :0], Demands()):
-                    rung.findings[rounding] = Finding.REGULAR
+                    rung.findings[key] = Finding.REGULAR
                 else:
-                    rung.findings[rounding] = examine(matrix, factors, rounding, checkpoint)
-            return rung.findings[rounding]
+                    rung.findings[key] = examine(matrix, factors, rounding, checkpoint, key[1])
+            return rung.findings[key]
 
         is_fit = demands.probes or finding(EPSILON) is not Finding.UNSTABLE
         if not (mark := attempt(x, b, demands) if is_fit else POOR):
-            rung.findings.setdefault(EPSILON, Finding.REGULAR)
+            rung.findings.setdefault((EPSILON, demands.regular), Finding.REGULAR)
             return True, None
         if not np.isfinite(b).all():
             return True, "{side} holds NaN or infinity"

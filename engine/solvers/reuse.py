@@ -75,7 +75,7 @@ def among_recent(
 ) -> Lease[Ladder]:
     """Cached among the last `keep` under this key, and recognised by every bit of its values.
 
-    Twice as many are kept once that has proved too few.
+    Once that has proved too few, twice as many are kept, or more if they are small.
     """
     cache, key, fingerprint = device.cache, (among_recent, key), _fingerprint(values)
 
@@ -86,7 +86,7 @@ def among_recent(
         ladders = [pair for pair in recent.ladders if pair[1] is not newest]
         ladders += [(fingerprint, newest)] if newest else []
         most, count, held = (2 * keep if recent.was_missed else keep) - (newest is None), 0, 0
-        most_small = max(MOST_SMALL, 2 * keep) * keeps_small
+        most_small = max(MOST_SMALL, 2 * keep) * (keeps_small and recent.was_missed)
         for _, ladder in reversed(ladders):
             nbytes = held + ladder.nbytes
             is_small = count < most_small and nbytes <= SMALL_BYTES
@@ -94,7 +94,8 @@ def among_recent(
                 break
             count, held = count + 1, nbytes
         cut = len(ladders) - count
-        recent.dropped = [*recent.dropped, *(known for known, _ in ladders[:cut])][-keep:]
+        dropped = [*recent.dropped, *(known for known, _ in ladders[:cut])]
+        recent.dropped = dropped[-max(MOST_SMALL, keep) :]
         recent.ladders = ladders[cut:]
         if not recent.charged / 2 < held <= recent.charged:
             recent.charged = held

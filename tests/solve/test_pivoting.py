@@ -5,7 +5,7 @@ import pytest
 import scipy.sparse as sp
 
 import argand as ag
-from argand.engine.solvers import members
+from argand.engine.solvers import members, singularity
 from argand.engine.solvers.pivoting import columns, elimination
 
 from .conftest import forget
@@ -69,6 +69,19 @@ def test_a_line_of_zeros_is_named(client, path, line):
     A.data[(A.tocoo().row if line == "row" else A.indices) == 17] = 0
     with pytest.raises(ag.SolveError, match=f"singular: its {line} 17 is all zero"):
         client.run(ag.solve(A, np.ones(81)))
+
+
+@pytest.mark.parametrize("weight", [1.0, 0.3 + 0.7j])
+def test_an_island_is_refused_after_one_careful_probe(cpu, path, monkeypatch, weight):
+    probes, make = [], singularity._probes
+    monkeypatch.setattr(singularity, "_probes", lambda *x: probes.append(x[2]) or make(*x))
+    links = np.array([[0, 0.1, 0.7], [0.1, 0, 0.3], [0.7, 0.3, 0]]) * weight
+    A = sp.block_diag([mesh(9, 0.1), np.diag(links.sum(1)) - links], "csr")
+    with pytest.raises(ag.SolveError, match="singular"):
+        cpu.run(ag.solve(A, np.ones(84)))
+    assert not any(probes)
+    A += sp.eye_array(84) * 1e-12
+    assert_close(cpu.run(ag.solve(A, A @ np.ones(84))), np.ones(84), 1e-3)
 
 
 def test_members_with_a_line_of_zeros_are_not_factored_again(cpu, factorisations):

@@ -56,11 +56,11 @@ def test_a_later_backward_pass_finds_the_factors_of_an_assembled_matrix(
 
     forward, backward = cpu.function(loss), cpu.function(lambda s: ag.grad(loss(s), s))
     shifts = np.ones(144)
-    forward(shifts), forward(2 * shifts), backward(2 * shifts), backward(shifts)
-    assert len(factorisations) == 20
+    forward(shifts), backward(shifts)
+    assert len(factorisations) == 10
     shifts[3] = np.nextafter(1, 2)
     cpu.run(ag.solve(K + ag.diag(shifts * 1j), b))
-    assert len(factorisations) == 21
+    assert len(factorisations) == 11
 
 
 def test_more_factors_are_kept_only_once_they_were_missed(
@@ -76,6 +76,14 @@ def test_more_factors_are_kept_only_once_they_were_missed(
         step(scale)
     assert len(factorisations) == 3 + 3 + 2
     assert live_solvers() == before + 2
+
+
+def test_several_small_factors_are_kept_once_one_was_missed(cpu, in_fronts, factorisations):
+    K = cpu.put(mesh(12))
+    step = cpu.function(lambda scale: ag.solve(K * scale, np.ones(144)))
+    for scale in [1.0, 2.0, 3.0, 4.0, 5.0] * 4:
+        step(scale)
+    assert 5 < len(factorisations) <= 10
 
 
 def test_values_that_are_sent_again_find_their_factors(cpu, in_fronts, factorisations):

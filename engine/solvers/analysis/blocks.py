@@ -11,6 +11,7 @@ from argand.engine.runtime.dtypes import HostArray
 from argand.engine.solvers import aside
 from argand.engine.solvers.analysis.matching import pivot_rows
 from argand.engine.solvers.analysis.structure import Structure, integers, inverted
+from argand.engine.solvers.analysis.transposes import images_of
 
 COUPLINGS = 0.05  # a smaller share of entries between the blocks is factored like the rest
 
@@ -27,6 +28,8 @@ class _Walk(NamedTuple):
 def diagonal_blocks(device: Device, structure: Structure) -> tuple[Structure, HostArray]:
     """The part of the pattern that must be factored, and the block of each column."""
     rows, side = pivot_rows(device, structure), structure.side
+    if structure.diagonal.min() >= 0 and images_of(device, structure).size:
+        return structure, integers(side, 0)  # no entry can lie between its blocks
 
     def split(structure: Structure) -> tuple[Structure, HostArray]:
         blocks = triangular_blocks(structure, rows)

@@ -1,4 +1,4 @@
-"""The order in which a pivoting LU takes a pattern's columns, and the matrix in that order."""
+"""The order in which a pivoting LU takes a pattern's columns."""
 
 from typing import NamedTuple
 
@@ -6,11 +6,11 @@ import numpy as np
 
 from argand.engine.runtime.device import Device, plan
 from argand.engine.runtime.dtypes import INT32, HostArray
-from argand.engine.solvers import aside
 from argand.engine.solvers.analysis.blocks import diagonal_blocks
 from argand.engine.solvers.analysis.minimum_degree import minimum_degree
 from argand.engine.solvers.analysis.steps import ENTRY_BYTES, ROW_BYTES, analyse
-from argand.engine.solvers.analysis.structure import Structure, graph_of, integers, inverted
+from argand.engine.solvers.analysis.structure import Structure, graph_of, integers
+from argand.engine.solvers.analysis.transposes import Transpose, transposed
 from argand.engine.solvers.sums import sorted_by
 
 LONG_LINE = 3  # times the root of the side. A longer row or column would spoil the order
@@ -19,14 +19,12 @@ PURPOSE = "ordering the matrix"
 
 
 class Columns(NamedTuple):
-    """Step t takes column `cols[t]`, whose entries are listed from `offsets[t]` to the next."""
+    """Step t takes column `cols[t]`."""
 
     cols: HostArray
     pivots: HostArray  # a row for each step
     blocks: HostArray  # the first step of each block of an upper triangular form, and the side
-    offsets: HostArray
-    rows: HostArray
-    entries: HostArray  # their places among the values
+    given: Transpose
     prefers: int  # whether to keep to those pivots where they are large enough
 
 
@@ -40,16 +38,15 @@ class Order:
             inner, blocks = diagonal_blocks(device, structure)
             analysis, pivots = analyse(inner), np.arange(side)
             device.budget.require(ENTRY_BYTES * inner.nnz + 2 * ROW_BYTES * side, PURPOSE)
-            cols = aside.run(_for_any_pivots, inner)
+            cols = _for_any_pivots(inner)
             by_block, starts = sorted_by(blocks.max() - blocks[cols], int(blocks.max()) + 1)
             cols = cols[by_block]
         else:
             analysis = analyse(structure, np.frombuffer(matched, INT32))
             cols, pivots, starts = analysis.cols, analysis.rows, np.array([0, side])
-        entries, offsets = sorted_by(inverted(cols)[structure.cols], side)
-        arrays = cols, pivots, starts, offsets, structure.rows()[entries], entries
-        listed = [array.astype(INT32, copy=False) for array in arrays]
-        self.columns = Columns._make([*listed, int(matched is not None)])
+        listed = [array.astype(INT32, copy=False) for array in (cols, pivots, starts)]
+        given = transposed(device, structure)
+        self.columns = Columns._make([*listed, given, int(matched is not None)])
         self.room = ROOM * analysis.entries + structure.nnz + side
         self.parts = (structure, self.columns)
 

@@ -77,8 +77,8 @@ def eliminate(
     while step < side and t.starts[2 * step] + side < room and work < WORK_AT_ONCE:
         block += step == c.blocks[block + 1]
         used, count, earliest = t.starts[2 * step], 0, step
-        for at in range(c.offsets[step], c.offsets[step + 1]):
-            row, value = c.rows[at], values[c.entries[at]]
+        for at in range(c.given.offsets[c.cols[step]], c.given.offsets[c.cols[step] + 1]):
+            row, value = c.given.rows[at], values[c.given.entries[at]]
             if s.step_of[row] < c.blocks[block]:
                 t.rows[used], t.numbers[used] = row, value
                 used += 1

@@ -14,6 +14,7 @@ from argand.engine.patterns.pattern import Pattern
 from argand.engine.runtime.buffers import POOLED_BYTES
 from argand.engine.runtime.device import HOST
 from argand.engine.runtime.dtypes import INT64, Array, DType, HostArray, as_dtype, is_half
+from argand.engine.runtime.snapshots import copier_of_constant
 from argand.engine.runtime.spec import Format, Shape, Spec, check, dense
 from argand.engine.tensors.frameworks import from_framework
 from argand.engine.tensors.sparse_array import SparseArray as SparseArray
@@ -66,7 +67,9 @@ def _ready_spec(shape: Shape, dtype: DType) -> Spec | None:
 
 def _flat(array: HostArray, copy: bool) -> HostArray:
     """`ravel` itself copies what is not contiguous."""
-    return (_copier(array, array.dtype)() if copy or not array.flags.aligned else array).ravel()
+    if copy or not array.flags.aligned:
+        array = HOST.copy(array) if array.nbytes > POOLED_BYTES else array.copy()
+    return array.ravel()
 
 
 def _from_scipy(matrix: Any, copy: bool) -> Value:
@@ -161,7 +164,7 @@ def _sparse_maker(like: Value) -> Callable[[HostArray], Any]:
 
 def _copier(array: HostArray, dtype: DType) -> Callable[[], HostArray]:
     if array.nbytes > POOLED_BYTES:
-        return functools.partial(HOST.copy, array, dtype)
+        return copier_of_constant(array, dtype)
     return array.copy if array.dtype == dtype else functools.partial(array.astype, dtype)
 
 

@@ -161,6 +161,23 @@ def test_repeated_results_share_nothing(client, format):
     assert (results[-1] != A).nnz == 0
 
 
+def test_indices_that_were_edited_are_never_given_out_again(client):
+    A, rng = matrix(1, 20), np.random.default_rng(0)
+    resident, kept = client.put(A), []
+    for turn in range(40):
+        columns = client.run(resident).indices
+        assert_array_equal(columns, A.indices)
+        if turn % 3 == 0:
+            columns[rng.choice([0, -1, rng.integers(columns.size)])] += 1
+        if turn % 7 == 0:
+            kept.append((columns[5:], columns[5:].copy()))
+    del resident
+    HOST.cache.shrink(0)
+    gc.collect()
+    for view, copy in kept:
+        assert_array_equal(view, copy)
+
+
 def test_runs_of_one_program_share_no_temporaries(client):
     A = matrix(1, 20, entries=3000, side=500)
     a = client.put(A)

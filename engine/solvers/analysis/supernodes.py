@@ -11,9 +11,11 @@ from argand.engine.solvers.analysis.steps import Analysis
 from argand.engine.solvers.analysis.structure import integers
 from argand.engine.solvers.analysis.tree import postorder
 
-# In processor cycles: to begin a front, to write a line of the factors and substitute with it, to
-# begin four lines' products, and to pass on a row and an entry of an update.
-FRONT, LINE, TILE, ROW, ENTRY = 600.0, 80.0, 20.0, 20.0, 1.5
+# In processor cycles: to begin a front, to make a line of its padded panel, to store a line of the
+# factors and substitute with it, to begin four lines' products, and to pass on a row and an entry
+# of an update.
+FRONT, LINE, STORED, TILE, ROW, ENTRY = 600.0, 40.0, 60.0, 20.0, 20.0, 1.5
+ZEROS = 240.0  # the cycles that a line of stored zeros must save, to be worth its memory
 
 
 class Machine(NamedTuple):
@@ -22,7 +24,7 @@ class Machine(NamedTuple):
 
 
 class Supernodes(NamedTuple):
-    """In postorder, with the costliest child last."""
+    """In postorder, with the costliest child first, so that few updates have long to wait."""
 
     turns: HostArray  # the analysis's pivots, front by front
     starts: HostArray  # of each front among those
@@ -53,7 +55,7 @@ def supernodes(analysis: Analysis, machine: Machine) -> Supernodes:
     kept, numbers = np.flatnonzero(chains.pivots[:count]), integers(side + 1, -1)
     numbers[kept] = np.arange(kept.size)
     ranked = aside.call(kept.size, np.argsort, chains.subtree[kept], -1, "stable").astype(INT32)
-    sequence, parent = postorder(numbers[chains.host[chains.parent[kept]]], ranked)
+    sequence, parent = postorder(numbers[chains.host[chains.parent[kept]]], ranked, reverses=True)
     kept = kept[sequence]
     numbers[kept] = np.arange(kept.size)
     starts, turns = np.append(0, np.cumsum(chains.pivots[kept])).astype(INT32), integers(side)
@@ -85,7 +87,9 @@ def _amalgamate(count: int, c: _Chains, machine: Machine) -> None:
         c.cycles[chain] = _cycles(c.pivots[chain], c.below[chain], machine)
         if above >= 0:
             apart = c.cycles[chain] + _cycles(c.pivots[above], c.below[above], machine)
-            if _cycles(c.pivots[chain] + c.pivots[above], c.below[above], machine) <= apart:
+            joined = _cycles(c.pivots[chain] + c.pivots[above], c.below[above], machine)
+            zeros = c.pivots[chain] * (c.pivots[above] + c.below[above] - c.below[chain])
+            if joined + ZEROS * zeros / machine.height <= apart:
                 c.pivots[above] += c.pivots[chain]
                 c.pivots[chain], c.cycles[chain], c.host[chain] = 0, 0.0, above
             c.subtree[above] += c.subtree[chain] + c.cycles[chain]
@@ -112,4 +116,5 @@ def _cycles(pivots: int, below: int, machine: Machine) -> float:
     update = 0.5 * height * lower * (lower + 1)
     products = pivots * (update + 0.5 * pivots * (lower + (upper + 1) / 3))
     passing = below * (ROW + 0.5 * ENTRY * below)
-    return FRONT + LINE * lines + TILE / 4 * update + machine.product * products + passing
+    storing = LINE * lines + STORED * pivots * (0.5 * pivots + below) / height
+    return FRONT + storing + TILE / 4 * update + machine.product * products + passing

@@ -35,14 +35,19 @@ def tree_of(graph: Graph, order: HostArray) -> Tree:
     return Tree(order, parent, counts)
 
 
-def postorder(parent: HostArray, ranked: HostArray) -> tuple[HostArray, HostArray]:
+def postorder(
+    parent: HostArray, ranked: HostArray, reverses: bool = False
+) -> tuple[HostArray, HostArray]:
     """The nodes with every subtree in one piece, and their parents as places in that order.
 
-    Parents must follow their children, in `ranked` too. Siblings keep the order that it gives.
+    Parents must follow their children, in `ranked` too. Siblings keep the order that it gives,
+    or have the reverse.
     """
     size = parent.size
     places = integers(size + 1, -1)
-    aside.call(size, _place_subtrees, size, parent, ranked, integers(size, 1), places)
+    aside.call(
+        size, _place_subtrees, size, parent, ranked, integers(size, 1), places, int(reverses)
+    )
     turns = inverted(places[:size])
     return turns, places[parent[turns]]
 
@@ -64,22 +69,29 @@ def _find_parents(
 
 @routine
 def _place_subtrees(
-    size: int, parent: HostArray, ranked: HostArray, sizes: HostArray, places: HostArray
+    size: int,
+    parent: HostArray,
+    ranked: HostArray,
+    sizes: HostArray,
+    places: HostArray,
+    reverses: int,
 ) -> None:
-    """From the roots down. Once a node is placed, its size gives way to its last free place."""
+    """From the roots down. A placed node's size gives way to the edge of its free places."""
     for node in range(size):
         if parent[node] >= 0:
             sizes[parent[node]] += sizes[node]
-    free = size - 1
+    edge = 0 if reverses else size
     for rank in range(size - 1, -1, -1):
         node = ranked[rank]
-        if parent[node] < 0:
-            places[node] = free
-            free -= sizes[node]
+        above, own = parent[node], sizes[node]
+        before = edge if above < 0 else sizes[max(above, 0)]
+        after = before + own if reverses else before - own
+        if above < 0:
+            edge = after
         else:
-            places[node] = sizes[parent[node]]
-            sizes[parent[node]] -= sizes[node]
-        sizes[node] = places[node] - 1
+            sizes[above] = after
+        places[node] = max(before, after) - 1
+        sizes[node] = before if reverses else before - 1
 
 
 @routine

@@ -74,10 +74,10 @@ class Refinement(NamedTuple):
         side, slabs = structure.side, self.round.slabs
         lines = walks.lines_of(HOST, structure, demands.adjoint)
         pieces, probe = lines.pieces, self.columns if demands.probes else -1
-        given, found, left, change = (Buffer(slabs * side * packet.row, FLOAT64) for _ in range(4))
+        found, left, change = (Buffer(slabs * side * packet.row, FLOAT64) for _ in range(3))
         change = left if self.is_in_place else change
         is_one_slab = (self.members, self.columns, probe) == (packet.members, packet.columns, -1)
-        given = b if is_one_slab else given
+        given = b if is_one_slab else left  # then loaded again for each step, to save memory
         found = x if is_one_slab and not self.is_supplied else found
         state = Buffer(slabs * len(residuals.STATE) * packet.row, FLOAT64)
         measures = Buffer(slabs * len(pieces) * len(residuals.MEASURES) * packet.row, FLOAT64)
@@ -96,17 +96,21 @@ class Refinement(NamedTuple):
             settings = (len(pieces) - 1, probe, is_first, bounds)
             yield judge(*batch, *settings, state, steps, again, *marks, measures)
 
-        if given is not b:
-            nbytes = blocks * vector_bytes + (matrix_bytes // 2 if demands.probes else 0)
-            load = tiled(compiled(moves.load_code, packet, demands.adjoint), groups, pieces, nbytes)
-            yield load(*batch, *values, probe, *lines.arrays, given, b)
+        def load() -> Iterator[Instructions]:
+            if given is not b:
+                nbytes = blocks * vector_bytes + (matrix_bytes // 2 if demands.probes else 0)
+                kernel = compiled(moves.load_code, packet, demands.adjoint)
+                launch = tiled(kernel, groups, pieces, nbytes)
+                yield launch(*batch, *values, probe, *lines.arrays, given, b)
+
+        yield load()
         yield substitute(found, given)
         if demands.tolerance is not None:
             correct = tiled(
                 compiled(residuals.correct_code, packet), slabs, pieces, 2 * vector_bytes
             )
-            step = [substitute(change, left), correct(side, found, change, state), measure(False)]
-            yield measure(True), Loop(again, step)
+            step = substitute(change, left), correct(side, found, change, state)
+            yield measure(True), Loop(again, [step, load(), measure(False)])
         if found is not x:
             store = tiled(compiled(moves.store_code, packet), groups, pieces, blocks * vector_bytes)
             yield store(*batch, x, found)

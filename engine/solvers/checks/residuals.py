@@ -68,8 +68,8 @@ def residual_code(
             weight, sizes = Variable(zero), Variable(zero)
             line = b.at(at).load(row), *walk.terms(own)
             left = subtract_in_blocks(*line) if has_long_lines else subtract(*line)
-            residuals.at(at).store(left)
-            total, right = packet.both_parts(sizes.get()), packet.size(b.at(at).load(row))
+            total, right = packet.both_parts(sizes.get()), packet.size(line[0])
+            residuals.at(at).store(left)  # which may be b
             scale = total.multiply_add(counted, right + tiny)
             if not is_first:
                 floor = state.at((slab * len(STATE) + FLOOR) * row).load(row)

@@ -17,7 +17,7 @@ from argand.engine.solvers.analysis.supernodes import Supernodes
 from argand.engine.solvers.frontal import lines
 
 TASKS = 32  # that the work is cut into, unless they would take too few cycles or too many
-FEWEST_CYCLES, MOST_CYCLES = 1e5, 1e7
+FEWEST_CYCLES, MOST_CYCLES = 4e5, 1e7
 MOST_PIVOTS = 256  # in a tile, or in a front that isn't cut
 SUBSTITUTED_AT_ONCE = 128  # rows
 MOST_PRODUCTS = 1 << 25  # in a tile of an update, so that a deadline is met
@@ -118,7 +118,7 @@ def stages_of(
         needed = [lasts[parent] for parent in unit.parents] if descending else needs[number]
         for tiles in own:
             start = max([clock, *(stages[need].end for need in needed)])
-            end = start + each * (len(tiles) + 2 * POOL.size)
+            end = start + each * (len(tiles) + POOL.size)
             stages.append(Stage(start, end, number, tiles, needed))
             needed, clock = [len(stages) - 1], clock + each * len(tiles)
         lasts[number] = len(stages) - 1

@@ -245,7 +245,8 @@ def runner(client: Any, job: Job, inputs: Inputs, gradients: bool = False) -> Ca
 def best_ms(function: Callable[[], Any]) -> float:
     function()
     times: list[float] = []
-    while len(times) < 2 or sum(times) < SECONDS_PER_TIMING:
+    end = time.perf_counter() + SECONDS_PER_TIMING
+    while len(times) < 2 or time.perf_counter() < end:
         start = time.perf_counter()
         function()
         times.append(time.perf_counter() - start)

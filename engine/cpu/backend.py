@@ -33,7 +33,7 @@ from argand.engine.ir.instructions import (
 from argand.engine.ir.kernel import Kernel
 from argand.engine.ir.layout import Layout
 from argand.engine.ir.tape import Tape, unchecked
-from argand.engine.patterns.index import Index, Runs
+from argand.engine.patterns.index import Index
 from argand.engine.patterns.products import Product
 from argand.engine.runtime.device import HOST
 from argand.engine.runtime.dtypes import DType, HostArray, is_complex
@@ -110,9 +110,8 @@ class CpuBackend(Backend):
         self, rows: Index, cols: Index, width: int, dtype: DType, conjugate: Conjugate
     ) -> Launch:
         tiling, scalars = Tiling.of(width, dtype, most=DOT_VECTORS), width * (1 + is_complex(dtype))
-        is_large = (rows.bound + cols.bound) * width * dtype.itemsize >= 2 * CACHED_BYTES
-        ahead = tuple(is_large and not isinstance(index, Runs) for index in (rows, cols))
-        function = compiled(sddmm_code, dtype, tiling, rows.dtype, cols.dtype, conjugate, ahead)
+        cached = (rows.bound + cols.bound) * width * dtype.itemsize < 2 * CACHED_BYTES
+        function = compiled(sddmm_code, dtype, tiling, rows.dtype, cols.dtype, conjugate, cached)
         nbytes = 2 * width * dtype.itemsize
         return _by_entries(function, rows.size, nbytes, scalars, rows.on(HOST), cols.on(HOST))
 

@@ -15,7 +15,7 @@ from argand.engine.runtime.recording import remade
 from argand.engine.runtime.symbols import pinned, recorded
 
 TASK_BYTES = 1 << 18
-WARM_BYTES = 1 << 22  # for each thread
+WARM_BYTES = 1 << 22  # the most work of one task
 
 
 def compiled(write: Callable[..., Code], *settings: Hashable) -> MachineCode:
@@ -46,9 +46,9 @@ class Launcher:
 
 @recorded
 def tasks_for(most: int, work: int) -> int:
-    """One for each thread while the arrays fit in the caches, so that each core keeps its part."""
+    """Few and long, so that each core keeps its part of the arrays in its caches."""
     threads = threads_for(most, work)
-    return threads if work <= threads * WARM_BYTES else min(most, work // TASK_BYTES)
+    return min(most, threads * (1 + work // (threads * WARM_BYTES)))
 
 
 def by_rows(

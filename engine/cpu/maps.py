@@ -11,7 +11,7 @@ import numpy as np
 
 from argand.engine.cpu import moving
 from argand.engine.cpu.jit import VECTOR_BITS, MachineCode
-from argand.engine.cpu.launch import WARM_BYTES, Launcher, compiled
+from argand.engine.cpu.launch import Launcher, compiled, tasks_for
 from argand.engine.cpu.map_code import (
     BLOCK,
     Variant,
@@ -21,7 +21,6 @@ from argand.engine.cpu.map_code import (
 )
 from argand.engine.cpu.streaming import STREAMED_BYTES, is_scattered
 from argand.engine.cpu.strided import Rows
-from argand.engine.cpu.tape import threads_for
 from argand.engine.ir.backend import Launch
 from argand.engine.ir.instructions import (
     Buffer,
@@ -103,9 +102,7 @@ def prepare_map(
         )
         return compiled(map_code, kernel, variant)
 
-    threads = threads_for(blocks, work)
-    tasks = threads * -(-work // (threads * WARM_BYTES))  # claiming more would show
-    each = -(-blocks // tasks)
+    each = -(-blocks // tasks_for(blocks, work))
     numbers = [number for layout in layouts for number in layout.numbers]
     quick = Launcher(code(False), -(-blocks // each), work, size, blocks, each, *numbers, *bound)
 

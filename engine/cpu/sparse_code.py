@@ -1,6 +1,5 @@
 """IR of the kernels that follow indices. Rows are vectors, with complex parts interleaved."""
 
-import itertools
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -198,12 +197,9 @@ def sddmm_code(
     rows_type: DType,
     cols_type: DType,
     conjugate: Conjugate,
-    ahead: tuple[bool, bool],
+    cached: bool,
 ) -> Code:
-    """Arguments: entries, those of a task, scalars in a row, rows, cols, out, u, v.
-
-    `ahead` tells whether to fetch the rows of u, and of v, before they are needed.
-    """
+    """Arguments: entries, those of a task, scalars in a row, rows, cols, out, u, v."""
     code, type, count = Code(), type_of(dtype), 1 + is_complex(dtype)
     size, each, stride = code.integer(), code.integer(), tiling.stride(code.integer())
     rows, cols = code.array(type_of(rows_type)), code.array(type_of(cols_type))
@@ -211,7 +207,7 @@ def sddmm_code(
     with _entries_of_tasks(code, size, each) as entry:
         left, right = u.at(rows.position(entry) * stride), v.at(cols.position(entry) * stride)
         later = (entry + TERMS_AHEAD).at_most(size - 1)
-        for array, index in itertools.compress(((u, rows), (v, cols)), ahead):
+        for array, index in () if cached else ((u, rows), (v, cols)):
             nbytes = (tiling.tile or tiling.rest) * type.bits // 8
             prefetch(array.at(index.position(later) * stride), nbytes, ahead=0)
         total = Total.on_stack(code, type.times(count), compensated=bool(tiling.tile))

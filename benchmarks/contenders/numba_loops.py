@@ -1,6 +1,7 @@
 """Threaded numba loops with adjoints written by hand, each fused into as few passes as can be.
 
-They are compiled with `fastmath`, and take no care over overflow, zeros or the drift of sums.
+Their scratch arrays are made once. They are compiled with `fastmath`, and take no care over
+overflow, zeros or the drift of sums.
 """
 
 import numba
@@ -29,9 +30,11 @@ def prepare(problem: Problem) -> Step | None:
         by_column = numbered(A).tocsc()
         order = (by_column.data - 1).astype(np.int32)
         args = [a, b, A.indptr, A.indices, by_column.indptr, by_column.indices, order]
+        args.append(np.empty_like(b))
     elif name == "spgemm":
         sizes = {"c": len(maps["starts"]) - 1, "a": len(a), "b": len(b)}
         args = [a, b, *(x for pair in sizes.items() for x in _terms_by(*pair, maps))]
+        args.append(np.empty(sizes["c"], a.dtype))
     else:
         args = [a, b][: len(problem.values)]
     loop = numba.njit(LOOPS[name], parallel=A.nnz >= THREADED_FROM, **OPTIONS)
@@ -129,8 +132,8 @@ def chain(a, b, da, db):
     return loss, da, db
 
 
-def matvec(a, x, starts, cols, column_starts, rows, order, da, dx):
-    loss, g = 0.0, np.empty_like(x)
+def matvec(a, x, starts, cols, column_starts, rows, order, g, da, dx):
+    loss = 0.0
     for row in numba.prange(len(x)):
         total = 0j
         for e in range(starts[row], starts[row + 1]):
@@ -147,8 +150,8 @@ def matvec(a, x, starts, cols, column_starts, rows, order, da, dx):
     return loss, da, dx
 
 
-def matmat(a, x, starts, cols, column_starts, rows, order, da, dx):
-    loss, g = 0.0, np.empty_like(x)
+def matmat(a, x, starts, cols, column_starts, rows, order, g, da, dx):
+    loss = 0.0
     for row in numba.prange(len(x)):
         for k in range(COLUMNS):
             g[row, k] = 0
@@ -184,8 +187,8 @@ def adjoint_entry(at, starts, in_other, in_c, other, g):
     return total
 
 
-def spgemm(a, b, c_starts, c_a, c_b, a_starts, a_b, a_c, b_starts, b_a, b_c, da, db):
-    loss, g = 0.0, np.empty(len(c_starts) - 1, a.dtype)
+def spgemm(a, b, c_starts, c_a, c_b, a_starts, a_b, a_c, b_starts, b_a, b_c, g, da, db):
+    loss = 0.0
     for at in numba.prange(len(g)):
         total = 0j
         for term in range(c_starts[at], c_starts[at + 1]):

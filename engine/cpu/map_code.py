@@ -255,7 +255,11 @@ class _Writer:
             return
         if store.access == "scatter":
             for lane, place in enumerate(self.follow(store.via, array, count, start, self.nowhere)):
-                place.store(packed.pick(range(lane * count, (lane + 1) * count)))
+                element = packed.pick(range(lane * count, (lane + 1) * count))
+                if at in self.streamed and at not in self.edges:
+                    stream(place, element, store.dtype.itemsize)
+                else:
+                    place.store(element)
             return
         place, alignment = array.at(start * count), min(LINE, lanes * store.dtype.itemsize)
         if at not in self.streamed:

@@ -74,7 +74,9 @@ def prepare_map(
             is_large = index.bound * store.dtype.itemsize >= STREAMED_BYTES
             if has_gaps := not is_onto(HOST, index):
                 gapped.append(at)
-            if (is_large or has_gaps) and (windows := _windows(HOST, index, blocks)):
+            if is_large and index.spread and store.dtype.itemsize == 16 and VECTOR_BITS < 512:
+                streamed.append(at)  # one element after the other, which then fill whole lines
+            elif (is_large or has_gaps) and (windows := _windows(HOST, index, blocks)):
                 windowed.append(at)
                 bound.append(windows.on(HOST).astype(np.int64))
                 if is_large:

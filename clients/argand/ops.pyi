@@ -17,18 +17,18 @@ __all__ = [
     "asinh", "atan", "atan2", "atanh", "attention", "block", "block_diag", "broadcast_to", "cast",
     "ceil", "clip", "coalesce", "complex", "concat", "conj", "conv2d", "conv3d", "convolve", "copy",
     "cos", "cosh", "cumsum", "deg2rad", "diag", "diagonal", "diags", "divide", "einsum",
-    "eliminate_zeros", "equal", "exp", "expm1", "expm_multiply", "eye", "fft", "fft2", "flat_index",
-    "floor", "floor_divide", "full_like", "greater", "greater_equal", "ifft", "ifft2", "imag",
-    "indices", "isfinite", "isinf", "isnan", "kron", "kronsum", "leaky_relu", "less", "less_equal",
-    "log", "log10", "log1p", "log_determinant", "log_softmax", "logical_and", "logical_not",
-    "logical_or", "logical_xor", "logsumexp", "mask_as", "masked_matmul", "matmul", "max",
-    "max_pool3d", "maximum", "mean", "min", "minimum", "multiply", "mv", "neg", "norm", "not_equal",
-    "ones_like", "outer", "pad", "pow", "power", "rad2deg", "real", "reciprocal", "relu", "relu6",
-    "remainder", "reshape", "rint", "roll", "scale", "scatter", "select", "sigmoid", "sign", "sin",
-    "sinh", "slice", "slogdet", "softmax", "solve", "sparse_coo_tensor", "sparse_csr_tensor",
-    "sqrt", "square", "stack", "stop_gradient", "subm_conv2d", "subm_conv3d", "subtract", "sum",
-    "take", "tan", "tanh", "to_dense", "to_sparse_coo", "to_sparse_csr", "trace", "transpose",
-    "tril", "triu", "unstack", "values", "vdot", "where", "with_values", "zeros_like",
+    "eliminate_zeros", "equal", "exp", "exp_imaginary", "expm1", "expm_multiply", "eye", "fft",
+    "fft2", "flat_index", "floor", "floor_divide", "full_like", "greater", "greater_equal", "ifft",
+    "ifft2", "imag", "indices", "isfinite", "isinf", "isnan", "kron", "kronsum", "leaky_relu",
+    "less", "less_equal", "log", "log10", "log1p", "log_determinant", "log_softmax", "logical_and",
+    "logical_not", "logical_or", "logical_xor", "logsumexp", "mask_as", "masked_matmul", "matmul",
+    "max", "max_pool3d", "maximum", "mean", "min", "minimum", "multiply", "mv", "neg", "norm",
+    "not_equal", "ones_like", "outer", "pad", "pow", "power", "rad2deg", "real", "reciprocal",
+    "relu", "relu6", "remainder", "reshape", "rint", "roll", "scale", "scatter", "select",
+    "sigmoid", "sign", "sin", "sinh", "slice", "slogdet", "softmax", "solve", "sparse_coo_tensor",
+    "sparse_csr_tensor", "sqrt", "square", "stack", "stop_gradient", "subm_conv2d", "subm_conv3d",
+    "subtract", "sum", "take", "tan", "tanh", "to_dense", "to_sparse_coo", "to_sparse_csr", "trace",
+    "transpose", "tril", "triu", "unstack", "values", "vdot", "where", "with_values", "zeros_like",
 ]
 
 def abs(x: TensorLike) -> Tensor:
@@ -166,6 +166,9 @@ def equal(x: TensorLike, y: TensorLike) -> Tensor:
 
 def exp(x: TensorLike) -> Tensor:
     """The exponential."""
+
+def exp_imaginary(x: TensorLike) -> Tensor:
+    """exp, but quicker where the real part is 0 and slower elsewhere. `exp(1j * t)` uses it."""
 
 def expm1(x: TensorLike) -> Tensor:
     """exp(x) - 1, accurate for small x."""

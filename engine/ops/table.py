@@ -60,10 +60,11 @@ class Op:
         define: Callable[..., Any],
         check: Callable[..., None] | None = None,
         divert: Callable[..., Any] | None = None,
+        looks_back: bool = False,
     ) -> None:
         self.name = self.__name__ = name
         self.group, self._define, self.__doc__ = group, define, inspect.getdoc(define)
-        self._check, self._divert = check, divert
+        self._check, self._divert, self._looks_back = check, divert, looks_back
         signature = inspect.signature(define)
         self.parameters = [_parameter(given) for given in signature.parameters.values()]
         self._names = [p.name for p in self.parameters]
@@ -108,7 +109,7 @@ class Op:
         self, args: tuple[Any, ...], kwargs: dict[str, Any], key: tuple[Any, ...] | None
     ) -> Any:
         try:
-            if len(args) == self._arity and not kwargs and self._is_plain:
+            if len(args) == self._arity and not kwargs and self._is_plain and not self._looks_back:
                 tensors, call = tuple(map(as_tensor, args)), self._plain
             elif self._divert and (diverted := self._divert(*args, **kwargs)) is not None:
                 return diverted
@@ -124,7 +125,7 @@ class Op:
         except ArgandError as error:
             raise type(error)(f"{self.name}: {error}") from None
         are_leading = key and len(tensors) <= len(args) and all(map(operator.is_, tensors, args))
-        if key and are_leading and not (self._check or narrows):  # those two look at values
+        if key and are_leading and not (self._check or self._looks_back or narrows):  # see values
             if len(self._seen) >= REMEMBERED_CALLS:
                 self._seen.clear()
             self._seen[key] = spec, call, len(tensors)
@@ -224,15 +225,17 @@ def op(
     name: str | None = None,
     check: Callable[..., None] | None = None,
     divert: Callable[..., Any] | None = None,
+    looks_back: bool = False,
 ) -> Callable[[F], F]:
     """Enter a function in the table, under its own name less any trailing underscore.
 
     `check` sees a call's tensors, and so the constants among them. `divert` sees its arguments as
-    they were typed, and gives the result of a call that other ops serve, or else None.
+    they were typed, and gives the result of a call that other ops serve, or else None. If it
+    `looks_back` at how they were made, it is asked on every call.
     """
 
     def enter(define: F) -> F:
-        entry = Op(name or define.__name__.rstrip("_"), group, define, check, divert)
+        entry = Op(name or define.__name__.rstrip("_"), group, define, check, divert, looks_back)
         OPS[entry.name] = entry
         if entry.parameters[0].kind == "tensor" and entry.name not in vars(Methods):
             setattr(Methods, entry.name, entry)

@@ -32,7 +32,7 @@ from argand.engine.runtime.dtypes import (
 )
 from argand.engine.runtime.spec import Spec
 from argand.engine.tensors.graph import Tensor, apply
-from argand.engine.tensors.value import weak_scalar, widen_indices
+from argand.engine.tensors.value import Value, weak_scalar, widen_indices
 
 OPERATORS = ("neg", "abs")  # which, as in Python, make a number of a number
 SPARSE, DENSE = "Unary", "Unary, dense only"
@@ -64,6 +64,7 @@ def _define(
     gives: Callable[[DType], DType] = _as_given,
     group: str = SPARSE,
     real_only: bool = False,
+    divert: Callable[..., Tensor | None] | None = None,
 ) -> None:
     def rule(x: Spec) -> Rule:
         if x.sparse and group == DENSE:
@@ -79,7 +80,7 @@ def _define(
         return Rule(x.of(gives(dtype))._replace(weak=x.weak and name in OPERATORS), lower)
 
     rule.__doc__ = doc
-    op(group, name)(rule)
+    op(group, name, divert=divert, looks_back=bool(divert))(rule)
 
 
 def _relu(x: Node) -> Node:
@@ -92,6 +93,19 @@ def _sign(x: Node) -> Node:
 
 def _angle(x: Node) -> Node:
     return (x if is_complex(x.dtype) else alias(STOP_GRADIENT, x)).map("angle")
+
+
+def _as_phase(*args: Any, **_: Any) -> Tensor | None:
+    return apply("exp_imaginary", *args) if len(args) == 1 and _is_imaginary(*args) else None
+
+
+def _is_imaginary(x: Any) -> bool:
+    """Whether it is an imaginary Python number, times or over real tensors."""
+    while isinstance(x, Tensor) and x.call and x.call.op in ("multiply", "divide", "neg"):
+        factors = [arg for arg in x.args if is_complex(arg.dtype)]
+        x = factors[0] if len(factors) == 1 else None
+    is_number = isinstance(x, Tensor) and x.spec.weak and isinstance(x.source, Value)
+    return is_number and is_complex(x.dtype) and x.source.array[0].real == 0
 
 
 def _define_test(name: str, doc: str, of_integers: bool, group: str = SPARSE) -> None:
@@ -140,7 +154,12 @@ _define(
     _bool_as_int8,
     real_only=True,
 )
-_define("exp", "The exponential.", group=DENSE)
+_define("exp", "The exponential.", group=DENSE, divert=_as_phase)
+_define(
+    "exp_imaginary",
+    "exp, but quicker where the real part is 0 and slower elsewhere. `exp(1j * t)` uses it.",
+    group=DENSE,
+)
 _define("log", "The principal natural logarithm.", group=DENSE)
 _define("log10", "The principal logarithm to base 10.", group=DENSE)
 _define("acos", "The inverse cosine.", group=DENSE)

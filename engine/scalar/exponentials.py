@@ -53,6 +53,10 @@ def exp(z: Pair) -> Pair:
     )
 
 
+def exp_imaginary(z: Pair) -> Pair:
+    return unit(z.im) if assume(z.re.equals(0)) else exp(z)
+
+
 def expm1(z: Pair) -> Pair:
     whole, turn = exp(z), unit(z.im)
     versine = turn.im * turn.im / (1 + turn.re)  # 1 - cos, without cancelling
@@ -157,6 +161,7 @@ def real_sigmoid(x: Real) -> Real:
 
 
 define("exp", real_exp, exp, holomorphic(lambda x, y: y), cost=10)
+define("exp_imaginary", real_exp, exp_imaginary, holomorphic(lambda x, y: y), cost=9)
 define("expm1", calling("expm1"), expm1, holomorphic(lambda x, y: x.map("exp")), cost=14)
 define("sinh", real_sinh, sinh, holomorphic(lambda x, y: x.map("cosh")), cost=9)
 define("cosh", calling("cosh"), cosh, holomorphic(lambda x, y: x.map("sinh")), cost=9)

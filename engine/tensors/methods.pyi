@@ -211,6 +211,9 @@ class Methods:
     def exp(self) -> Tensor:
         """The exponential."""
 
+    def exp_imaginary(self) -> Tensor:
+        """exp, but quicker where the real part is 0 and slower elsewhere. `exp(1j * t)` uses it."""
+
     def expm1(self) -> Tensor:
         """exp(x) - 1, accurate for small x."""
 

@@ -109,6 +109,7 @@ RECORDS = [
     unary("relu6", lambda x: np.clip(numeric(x), 0, 6), types=REAL, scale=11),
     unary("leaky_relu", leaky_relu, [{}, {"negative_slope": 0.3}], types=REAL),
     unary("exp", np.exp, sparse=False),
+    unary("exp_imaginary", np.exp, sparse=False),
     unary("log", np.log, sparse=False, positive=True),
     unary("log10", np.log10, sparse=False, positive=True),
     unary("acos", np.arccos, sparse=False),

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from argand.engine.ir.node import FILL, RESHAPE, Input, Literal, Node, Primitive
+from argand.engine.ir.node import FILL, RESHAPE, Input, Literal, Map, Node, Primitive
 from argand.engine.ir.primitives.dense import Broadcast
+from argand.engine.ir.primitives.sparse import Gather
 from argand.engine.runtime.dtypes import DType
 from argand.engine.runtime.spec import Shape
 from argand.engine.runtime.traversal import in_order
@@ -47,10 +48,12 @@ def enclose(parameters: Sequence[Node], results: Sequence[Node]) -> tuple[Subgra
         inputs.append(Node(Input(len(inputs)), (), node.shape, node.dtype))
         return inputs[-1]
 
-    def fetch(node: Node) -> Node:
+    def fetch(node: Node, is_mapped: bool = False) -> Node:
         if node in inside:
             pass
-        elif node.op in (FILL, RESHAPE) or isinstance(node.op, Literal | Broadcast):  # cost nothing
+        elif node.op is RESHAPE:
+            inside[node] = node.with_args((fetch(node.args[0], is_mapped),))
+        elif _costs_nothing(node, is_mapped):
             inside[node] = node.with_args(tuple(map(fetch, node.args)))
         else:
             captured.append(node)
@@ -63,6 +66,14 @@ def enclose(parameters: Sequence[Node], results: Sequence[Node]) -> tuple[Subgra
     for node in in_order(results, lambda node: node.serial < oldest):
         if not varying.isdisjoint(node.args):
             varying.add(node)
-            inside[node] = node.with_args(tuple(map(fetch, node.args)))
+            is_mapped = isinstance(node.op, Map)
+            inside[node] = node.with_args(tuple([fetch(arg, is_mapped) for arg in node.args]))
     enclosed = tuple(map(fetch, results))
     return Subgraph(tuple(inputs), enclosed), captured
+
+
+def _costs_nothing(node: Node, is_mapped: bool) -> bool:
+    """A fused loop reads rows through an index as quickly, and from less memory if they repeat."""
+    if isinstance(op := node.op, Gather):
+        return is_mapped and op.width > 1 and op.fuses(node) and node.size > node.args[0].size
+    return op is FILL or isinstance(op, Literal | Broadcast)

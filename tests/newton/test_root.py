@@ -179,3 +179,16 @@ def test_mistakes_are_named(client):
     ]:
         with pytest.raises(ag.GraphError, match=message):
             call()
+
+
+def test_equations_beyond_single_precision_take_few_steps(client):
+    """Their rough factors are worthless: ill-conditioned, or out of range."""
+    n = 20_000
+    L = sp.diags_array([-1.0, 2.0, -1.0], offsets=[-1, 0, 1], shape=(n, n), format="csr")
+    wave = np.sin(np.linspace(0, np.pi, n))
+    b = L @ wave + 1e-9 * wave**3
+    x = ag.root(lambda x: L @ x + 1e-9 * x**3 - b, np.zeros(n), 1e-14, max_steps=8)
+    np.testing.assert_allclose(client.run(x), wave, atol=1e-5)
+    for scale in (1e-60, 1e60):
+        x = ag.root(lambda x, s=scale: s * (x**3 - 8), np.ones(3), 1e-12 * scale, max_steps=12)
+        np.testing.assert_allclose(client.run(x), 2)

@@ -126,7 +126,7 @@ class Batch:
         schedule, variant = self.schedule, (self._packet, type_of(factors.dtype))
         kernel = compiled(code.factor_code, *variant)
         lists = _elimination(HOST, schedule, code.tallest_run(*variant))
-        sources = _sources(HOST, schedule, positions) if positions else schedule.sources
+        places = schedule.pairs, schedule.stretches, *_moves(HOST, schedule, positions)
         pieces = list(
             itertools.pairwise(
                 cuts(lists.ends[lists.stretches] + schedule.stretches, TERMS_AT_ONCE)
@@ -134,13 +134,18 @@ class Batch:
         )
         for piece in pieces:
             launch = tiled(kernel, self._groups, piece, self.work // len(pieces))
-            places = schedule.pairs, schedule.stretches, sources
             yield launch(*values, *places, *lists, factors)
 
 
 @plan
-def _sources(device: Device, schedule: Schedule, positions: Index) -> HostArray:
-    return np.append(positions.on(device), ABSENT).astype(INT32).take(schedule.sources)
+def _moves(device: Device, schedule: Schedule, positions: Index | None) -> list[HostArray]:
+    """The first move of each stretch, and the moves: a place in the factors, and one of a value."""
+    sources = schedule.sources.ravel()
+    if positions:
+        sources = np.append(positions.on(device), ABSENT).take(sources)
+    given = np.flatnonzero(sources >= 0)
+    moves = np.stack([(given >> 1) + (given & 1) * schedule.pairs, sources[given]], 1, dtype=INT32)
+    return [np.searchsorted(given, 2 * schedule.stretches).astype(INT32), moves]
 
 
 @plan

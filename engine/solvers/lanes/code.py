@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager
 
 from argand.engine.cpu.assembler import DOUBLE, I8, I32, Code, Pointer, Register, Type, Variable
 from argand.engine.cpu.jit import VECTOR_BITS
-from argand.engine.cpu.streaming import prefetch
+from argand.engine.cpu.streaming import clear_bytes, prefetch
 from argand.engine.cpu.system_code import usual_float_mode
 from argand.engine.solvers.lanes.substitution import COLLECTS, PAIRED, Line
 from argand.engine.solvers.packets import Packet, Remainder, is_any, product
@@ -13,7 +13,7 @@ from argand.engine.solvers.tiles import Tiles, Values
 
 SUMS_IN_REGISTERS = 8  # vectors
 HEIGHTS = 1, 2, 4
-PAIRS_AHEAD, BYTES_AHEAD = 32, 1024
+MOVES_AHEAD, BYTES_AHEAD = 32, 1024
 
 
 def tallest_run(packet: Packet, type: Type) -> int:
@@ -33,25 +33,26 @@ def factor_code(packet: Packet, type: Type) -> Code:
     """
     code, entry = Code(), packet.entry
     tiles, values, pairs = Tiles(code), Values(code, type), code.integer()
-    first_pairs, sources, first_runs, firsts = (code.array(I32) for _ in range(4))
+    first_pairs, first_moves, moves, first_runs, firsts = (code.array(I32) for _ in range(5))
     heights = code.array(I8)
     pivots, ends, terms = (code.array(I32) for _ in range(3))
     all_factors = code.array(type)
-    absent = Pointer(code.stack(type, entry), type)
-    absent.store(code.constant(type.times(entry), 0))
 
-    def load(pair: Register) -> None:
-        given = []
-        for half in (0, 1):
-            source = sources.position(pair * 2 + half)
+    def load() -> None:
+        """The stretch's values, and zeros for its fill."""
+        first, end = first_pairs.position(stretch), first_pairs.position(stretch + 1)
+        for half in halves:
+            clear_bytes(half.at(first * entry), (end - first) * (entry * type.bits // 8))
+        last = first_moves.position(stretch + 1) - 1
+        with within(first_moves) as move:
             if packet.members > 1:
-                later = sources.position((pair + PAIRS_AHEAD).at_most(pairs - 1) * 2 + half)
-                prefetch(value(later), ahead=0)
-                prefetch(halves[half].at(pair * entry))
-            address = (source < 0).choose(absent.address, value(source).address)
-            given.append(Pointer(address, type).load(entry))
-            halves[half].at(pair * entry).store(given[-1])
-        is_symmetric.set(is_symmetric.get() & ~is_any(given[0].differs(given[1])))
+                later = (move + MOVES_AHEAD).at_most(last)
+                prefetch(value(moves.position(later * 2 + 1)), ahead=0)
+            target, source = (moves.position(move * 2 + side) for side in (0, 1))
+            factors.at(target * entry).store(value(source).load(entry))
+        with code.when(is_symmetric.get()), code.loop(first, end) as pair:
+            lower, upper = (half.at(pair * entry).load(entry) for half in halves)
+            is_symmetric.set(is_symmetric.get() & ~is_any(lower.differs(upper)))
 
     def make(run: Register, height: int, is_mirrored: bool) -> None:
         first, pivot = firsts.position(run) * entry, pivots.position(run) * entry
@@ -89,8 +90,7 @@ def factor_code(packet: Packet, type: Type) -> Code:
             mark.store(code.constant(type, 1))
         is_symmetric = Variable(mark.load().equals(1))
         with code.loop(*tile.rows) as stretch:
-            with within(first_pairs) as pair:
-                load(pair)
+            load()
             for is_mirrored in (True, False):
                 with code.when(is_symmetric.get().equals(is_mirrored)), within(first_runs) as run:
                     for height in (n for n in HEIGHTS if n <= tallest_run(packet, type)):

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from argand.engine.cpu.assembler import I64, Code, Pointer, Register, Variable, type_of
 from argand.engine.cpu.launch import by_rows, compiled
 from argand.engine.cpu.sparse_code import Tiling, rows_of_tasks
+from argand.engine.cpu.streaming import prefetch
 from argand.engine.cpu.sums import Conjugate, combine
 from argand.engine.ir.backend import Backend
 from argand.engine.ir.instructions import Buffer, Instructions
@@ -74,6 +75,7 @@ def _code(
             ]
             with code.loop(offsets.position(row), offsets.position(row + 1)) as term:
                 entry = order.position(term) if order else term
+                prefetch(values.at(entry * stride))
                 numbers = source.at(cols.position(term) * width * stride + start)
                 for totals, (offset, lanes) in zip(sums, vectors, strict=True):
                     vector = numbers.at(offset).load(lanes)

@@ -49,8 +49,10 @@ class Sizes(NamedTuple):
 
     def stripe(self, size: int, groups: int) -> int:
         """Stripes are as many as a power of two, or nearly, so that cores get equal shares."""
+        if self.has_loops:  # whose steps differ in number anyway
+            return -(-groups // MOST_STRIPES)
         count = self.own * size * groups // STRIPE_BYTES
-        count = groups if self.has_loops else max(min(count, FEW_STRIPES), count // FEW_STRIPES)
+        count = max(min(count, FEW_STRIPES), count // FEW_STRIPES)
         return -(-groups // min(1 << (max(count, 1).bit_length() - 1), MOST_STRIPES))
 
 

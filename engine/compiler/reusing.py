@@ -1,7 +1,7 @@
 """Compiles a graph, or replays how it was compiled for other lengths and patterns."""
 
 import functools
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
 from argand.engine.compiler.lowering import Compiled, Lowering
@@ -12,6 +12,7 @@ from argand.engine.runtime.cache import Footprint, holdings
 from argand.engine.runtime.device import in_passing
 from argand.engine.runtime.dtypes import Array
 from argand.engine.runtime.spec import MAX_RANK
+from argand.engine.runtime.symbols import is_recording, refuse
 from argand.engine.runtime.templates import Templates, with_lengths, without_lengths
 from argand.engine.tensors.graph import Call, Graph
 from argand.engine.tensors.value import Value
@@ -29,9 +30,10 @@ class _Family:
         kinds, self.lengths = without_lengths([value.spec for value in inputs])
         steps: list[Hashable] = list(graph.steps)
         for at, (call, args) in enumerate(graph.steps):
-            if call.attrs and (found := _lengths_in(call)):
-                steps[at] = _with_lengths(call, iter([...] * len(found))), args
-                self.lengths += found
+            if call.attrs:
+                outline, lengths = _outline(call)
+                steps[at] = outline, args
+                self.lengths += lengths
         self._identity = (kinds, graph.outputs, *steps)
         self._hash = hash(self._identity)
 
@@ -75,23 +77,29 @@ def compile_graph(
     checkpoint: Checkpoint,
 ) -> Compiled:
     """The cache can't free plans that are in use, so lowering and each run pay for theirs."""
+    if is_recording():  # of a trace, whose function computes something
+        refuse("a graph is compiled")
     device, family = backend.device, _Family(graph, inputs)
     patterns = [value.pattern for value in inputs]
-    history = device.cache.get(family, _History)
-    templates = history.templates
-    compiled: Compiled | None
-    with device.selected(), device.budget.holding(patterns) as given:
-        if not (templates and history.are_new(patterns)):
-            compiled = templates.replay(family.lengths, patterns, arrays)
-        elif compiled := in_passing(templates.replay, family.lengths, patterns, arrays):
-            compiled = compiled._replace(guards=None)
+    history: _History = device.cache.get(family, _History)
+    templates, given = history.templates, (family.lengths, patterns, arrays)
+    with device.selected(), device.budget.holding(patterns) as plans:
+        is_passing = bool(templates) and history.are_new(patterns)
+        compiled: Compiled | None = (
+            in_passing(templates.replay, *given) if is_passing else templates.replay(*given)
+        )
         if not compiled:
             work = functools.partial(_compile_symbols, backend, graph, inputs, checkpoint)
-            if compiled := templates.record(work, family.lengths, patterns, arrays):
+            if compiled := templates.record(work, *given):
                 device.cache.store(family, history)
+            is_passing = False
         if not compiled or BUDGET_SHARE * compiled.tape.peak > device.budget.limit:
             compiled = Lowering(backend, inputs, arrays, checkpoint).compile(graph)
-    compiled.tape.peak += sum(n for at, n in holdings(compiled).items() if at not in given)
+        elif is_passing:
+            compiled.tape.peak += plans.nbytes
+            return Compiled(compiled.tape, compiled.outputs, None)
+    own = holdings(patterns)
+    compiled.tape.peak += sum(n for at, n in holdings(compiled).items() if at not in own)
     return compiled
 
 
@@ -107,25 +115,26 @@ def _compile_symbols(
     left = iter(lengths)
     specs = with_lengths([value.spec for value in like], left)
     inputs = [Value(*parts, backend.device) for parts in zip(specs, arrays, patterns, strict=True)]
-    steps = [(_with_lengths(x, left) if _lengths_in(x) else x, args) for x, args in graph.steps]
-    return Lowering(backend, inputs, arrays, checkpoint).compile(graph._replace(steps=tuple(steps)))
+    steps = tuple([(_filled(_outline(call), left), args) for call, args in graph.steps])
+    return Lowering(backend, inputs, arrays, checkpoint).compile(graph._replace(steps=steps))
 
 
-def _is_length(item: Any) -> bool:
-    """A smaller number is more likely an axis."""
-    return type(item) is int and item > MAX_RANK
-
-
-def _lengths_in(call: Call) -> list[int]:
-    """Among the attrs of an op that has only integers there."""
+def _outline(call: Call) -> tuple[Call, Sequence[int]]:
+    """The call with ... for each length among its attrs, and those, if it has only integers."""
     items = [x for _, attr in call.attrs for x in (attr if type(attr) is tuple else (attr,))]
-    return list(filter(_is_length, items)) if {int}.issuperset(map(type, items)) else []
+    if not {int}.issuperset(map(type, items)) or max(items, default=0) <= MAX_RANK:
+        return call, ()
+    lengths = [x for x in items if x > MAX_RANK]  # a smaller number is more likely an axis
+    return _changed(call, lambda x: ... if x > MAX_RANK else x), lengths
 
 
-def _with_lengths(call: Call, lengths: Iterator[Any]) -> Call:
-    def changed(attr: Any) -> Any:
-        if type(attr) is tuple:
-            return tuple(map(changed, attr))
-        return next(lengths) if _is_length(attr) else attr
+def _filled(outlined: tuple[Call, Sequence[int]], lengths: Iterator[int]) -> Call:
+    call, blanks = outlined
+    return _changed(call, lambda x: next(lengths) if x is ... else x) if blanks else call
 
-    return Call(call.op, tuple((name, changed(attr)) for name, attr in call.attrs))
+
+def _changed(call: Call, change: Callable[[Any], Any]) -> Call:
+    attrs = [
+        (name, tuple(map(change, x)) if type(x) is tuple else change(x)) for name, x in call.attrs
+    ]
+    return Call(call.op, tuple(attrs))

@@ -17,7 +17,7 @@ from argand.engine.cpu.assembler import Code
 from argand.engine.cpu.compiling import Compiler, target_machine
 from argand.engine.runtime.disk_cache import on_disk
 from argand.engine.runtime.forks import reset_after_fork
-from argand.engine.runtime.recording import shared
+from argand.engine.runtime.remaking import shared
 
 FEATURES = llvm.get_host_cpu_features()
 PROCESSOR: str = llvm.get_host_cpu_name()

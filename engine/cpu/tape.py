@@ -18,7 +18,8 @@ from argand.engine.ir.instructions import Buffer, Call, Checkpoint, HostCall, In
 from argand.engine.ir.tape import Jump, Tape, unchecked
 from argand.engine.runtime.device import HOST
 from argand.engine.runtime.dtypes import HostArray
-from argand.engine.runtime.symbols import is_recording, least, most, packed, recorded
+from argand.engine.runtime.remaking import shared
+from argand.engine.runtime.symbols import is_symbol, least, most, packed, recorded
 from argand.engine.runtime.threads import POOL
 
 WORK_TO_WAKE = 1 << 19  # of a whole tape; less doesn't pay for waking a thread
@@ -36,6 +37,11 @@ def threads_for(tasks: int, work: int) -> int:
     return max(1, min(tasks, work // WORK_PER_THREAD, POOL.size, 1 + MOST_HELPERS))
 
 
+@shared
+class _Loaded(set[object]):
+    """The careful kernels whose addresses are in a tape's words, or in those of its replays."""
+
+
 class CpuTape(Tape):
     def __init__(
         self,
@@ -50,7 +56,7 @@ class CpuTape(Tape):
         loops = any(isinstance(step, Jump) and step.flag is None for step in self.steps)
         shared_from = math.inf if alone else _least_shared_work(calls, loops)
         self._stops: dict[int, Any] = {}  # host calls and careful kernels, by their step's word
-        self._careful: list[object] = []  # keeps those kernels loaded
+        self._careful = _Loaded()
 
         words: list[int] = []
         starts: list[int] = []  # the first word of each step
@@ -71,7 +77,7 @@ class CpuTape(Tape):
                 words[start + driver.DISTANCE] = starts[step.target] - start
         self._words, self._starts, self._helpers = packed(words), tuple(starts), most(helpers)
         self._drive = _driver()
-        if is_recording():  # a replay would have to make every step again
+        if is_symbol(self._words):  # a replay would have to make every step again
             self.forget_steps()
 
     def play(self, blocks: list[Any], checkpoint: Checkpoint) -> None:
@@ -93,7 +99,7 @@ class CpuTape(Tape):
                 self.call_host(self._stops[at], blocks, checkpoint)
                 at += 1
             elif stop == Stop.GUARD:
-                self._careful.append(kernel := self._stops[at]())
+                self._careful.add(kernel := self._stops[at]())
                 self._words[at + driver.CAREFUL] = kernel.address
             words = self._words[at:]
 

@@ -14,7 +14,7 @@ from argand.engine.ir.backend import Launch
 from argand.engine.ir.instructions import Call
 from argand.engine.runtime.disk_cache import on_disk
 from argand.engine.runtime.dtypes import BOOL, FLOAT64, INT64, Array, DType, is_complex
-from argand.engine.runtime.recording import shared
+from argand.engine.runtime.remaking import shared
 from argand.engine.runtime.symbols import pinned, recorded
 from argand.engine.scalar.casts import storage
 

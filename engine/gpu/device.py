@@ -10,7 +10,7 @@ import numpy as np
 from argand.engine.errors import LimitError
 from argand.engine.runtime.device import HOST, Device
 from argand.engine.runtime.dtypes import Array, DType, HostArray
-from argand.engine.runtime.recording import shared
+from argand.engine.runtime.remaking import shared
 from argand.engine.runtime.threads import POOL
 
 T = TypeVar("T")

@@ -17,7 +17,7 @@ from argand.engine.patterns.index import Index, inverse
 from argand.engine.patterns.products import Product, transposed
 from argand.engine.runtime.device import Device
 from argand.engine.runtime.dtypes import DType
-from argand.engine.runtime.recording import shared
+from argand.engine.runtime.remaking import shared
 
 if TYPE_CHECKING:
     from argand.engine.solvers.lanes.schedule import Schedule

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
 from argand.engine.runtime.dtypes import Array, DType
-from argand.engine.runtime.recording import remade
+from argand.engine.runtime.remaking import remade
 
 Checkpoint: TypeAlias = Callable[[], None]  # raises to stop a run
 

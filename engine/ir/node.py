@@ -26,7 +26,7 @@ from argand.engine.runtime.dtypes import (
     real_of,
     working,
 )
-from argand.engine.runtime.recording import remade
+from argand.engine.runtime.remaking import remade
 from argand.engine.runtime.spec import Shape
 from argand.engine.scalar import FUNCTIONS
 

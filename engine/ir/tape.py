@@ -26,7 +26,7 @@ from argand.engine.runtime.device import Device
 from argand.engine.runtime.dtypes import Array
 from argand.engine.runtime.following import FOLLOWER, Stage
 from argand.engine.runtime.forks import computed_once
-from argand.engine.runtime.recording import remade
+from argand.engine.runtime.remaking import remade
 from argand.engine.runtime.symbols import THREAD, most, refuse
 
 BYTE = np.dtype(np.uint8)

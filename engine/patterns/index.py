@@ -12,7 +12,7 @@ from argand.engine.runtime.cache import Footprint
 from argand.engine.runtime.device import HOST, Device, plan
 from argand.engine.runtime.dtypes import Array, HostArray, index_dtype_for
 from argand.engine.runtime.forks import computed_once
-from argand.engine.runtime.recording import shared
+from argand.engine.runtime.remaking import shared
 
 ABSENT = -1
 SAMPLED = 1024  # positions that make a fingerprint
@@ -166,6 +166,7 @@ def _grouping(device: Device, index: Index) -> Grouping:
         order = xp.flatnonzero(positions != ABSENT)
         positions = positions[order]
     in_order = bool((positions[1:] >= positions[:-1]).all())
+    by_position: Array
     if not in_order and xp is np:
         offsets, by_position = _bucketed(positions, index.bound)
     else:

@@ -11,7 +11,7 @@ from argand.engine.errors import TensorError
 from argand.engine.patterns.index import Index, Rows, Runs, grouping, intern
 from argand.engine.runtime.device import HOST, Device, plan
 from argand.engine.runtime.dtypes import INT64, Array, HostArray
-from argand.engine.runtime.recording import shared
+from argand.engine.runtime.remaking import shared
 from argand.engine.runtime.spec import Shape
 from argand.engine.runtime.symbols import recorded
 
@@ -151,9 +151,9 @@ def from_csr(crows: Any, cols: Any, shape: Shape) -> Pattern:
         if len(shape) == 3:
             batch, row = np.divmod(rows[0].on(HOST).astype(np.int64), max(shape[1], 1))
             rows = [Index(HOST, batch, shape[0]), Index(HOST, row, shape[1])]
-        rising = np.ones(columns.size + 1, bool)
-        np.greater(columns.on(HOST)[1:], columns.on(HOST)[:-1], out=rising[1:-1])
-        rising[offsets.on(HOST)] = True
+        rising, array = np.empty(columns.size + 1, bool), columns.on(HOST)
+        np.greater(array[1:], array[:-1], out=rising[1:-1])
+        rising[offsets.on(HOST)] = True  # the first and the last too
         pattern = _interned[key] = Pattern([*rows, columns], bool(rising.all()))
     return pattern
 
@@ -170,6 +170,10 @@ def positions(given: Any, bound: int, field: str, lowest: int = 0) -> HostArray:
         return np.empty(0, INT64)
     if array.dtype.kind not in "iu":
         raise TensorError(f"{field} must hold integers, not {array.dtype}")
+    # Read as unsigned, a negative number is beyond any bound that its type can reach.
+    is_plain = lowest == 0 and array.dtype.isnative and int(bound).bit_length() < 8 * array.itemsize
+    if is_plain and int(array.view(f"u{array.itemsize}").max()) < bound:
+        return array
     if int(array.min()) < lowest or int(array.max()) >= bound:
         at = int(np.argmax((array < lowest) | (array >= bound)))
         raise TensorError(

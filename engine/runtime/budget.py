@@ -10,7 +10,7 @@ from argand.engine.errors import BudgetError
 from argand.engine.runtime.buffers import BufferPool
 from argand.engine.runtime.cache import Cache, holdings
 from argand.engine.runtime.machine import trim_heap
-from argand.engine.runtime.recording import shared
+from argand.engine.runtime.remaking import shared
 from argand.engine.runtime.symbols import recorded
 
 WORTH_TRIMMING = 1 << 22  # bytes
@@ -128,17 +128,14 @@ class Budget:
                 self._thread.scratch = _nothing
 
     @contextlib.contextmanager
-    def holding(self, given: object) -> Iterator[frozenset[int]]:
-        """Charge what this thread passes to `hold`, apart from what is `given`, until the end.
-
-        It gives the ids of what is within `given`.
-        """
+    def holding(self, given: object) -> Iterator[Claim]:
+        """Charge what this thread passes to `hold`, apart from what is `given`, until the end."""
         outer = self._thread.holder
         with Claim(self) as claim:
             holder = _Holder(claim, given)
             try:
                 self._thread.holder = weakref.ref(holder)
-                yield frozenset(holder.charged)
+                yield claim
             finally:
                 self._thread.holder = outer
                 holder.things.clear()

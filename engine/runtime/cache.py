@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from argand.engine.runtime.forks import reset_after_fork
-from argand.engine.runtime.recording import remade
+from argand.engine.runtime.remaking import remade
 
 T = TypeVar("T")
 

@@ -14,7 +14,7 @@ from argand.engine.runtime.cache import Cache
 from argand.engine.runtime.dtypes import Array, DType, HostArray
 from argand.engine.runtime.interrupts import repeat_lost_interrupts
 from argand.engine.runtime.machine import container_memory, memory_setting
-from argand.engine.runtime.recording import shared
+from argand.engine.runtime.remaking import shared
 from argand.engine.runtime.symbols import recorded
 from argand.engine.runtime.threads import POOL
 

@@ -14,7 +14,7 @@ import functools
 import operator
 import threading
 from collections.abc import Callable, Hashable
-from typing import TYPE_CHECKING, Any, NoReturn, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, NoReturn, ParamSpec, TypeVar, cast
 
 import numpy as np
 
@@ -73,13 +73,18 @@ class Symbol:
     __floordiv__ = _operator("{} // {}", operator.floordiv, 1)
     __mod__ = _operator("{} % {}", operator.mod)
     __lshift__ = _operator("{} << {}", operator.lshift)
+    __rshift__ = _operator("{} >> {}", operator.rshift)
+    __and__, __or__ = _operator("{} & {}", operator.and_), _operator("{} | {}", operator.or_)
     __radd__, __rmul__ = _reflected(__add__, True), _reflected(__mul__, True)
-    __rsub__, __rtruediv__, __rfloordiv__, __rmod__, __rlshift__ = map(
-        _reflected, (__sub__, __truediv__, __floordiv__, __mod__, __lshift__)
-    )
+    __rsub__, __rtruediv__, __rfloordiv__ = map(_reflected, (__sub__, __truediv__, __floordiv__))
+    __rmod__, __rlshift__ = map(_reflected, (__mod__, __lshift__))
+    __rrshift__, __rand__, __ror__ = map(_reflected, (__rshift__, __and__, __or__))
     __lt__, __le__ = _operator("{} < {}", operator.lt), _operator("{} <= {}", operator.le)
     __gt__, __ge__ = _operator("{} > {}", operator.gt), _operator("{} >= {}", operator.ge)
     __eq__, __ne__ = _operator("{} == {}", operator.eq), _operator("{} != {}", operator.ne)
+
+    def __divmod__(self, other: Any) -> tuple[Any, Any]:
+        return self // other, self % other
 
     def __neg__(self) -> Any:
         return 0 - self
@@ -97,8 +102,8 @@ class Symbol:
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
-        if name in ("ctypes", "data"):
-            refuse("an array's memory is read")
+        if name in ("ctypes", "data", "parts"):  # a cache asks all that it stores for the last
+            refuse("an array's memory is read, or a symbol is kept")
         return recording_of(self).operate(f"{{}}.{name}", operator.attrgetter(name), self)
 
     def __getitem__(self, key: Any) -> Any:
@@ -157,6 +162,10 @@ def is_only_itself(value: object) -> bool:
     return type(value).__hash__ is object.__hash__
 
 
+def is_symbol(thing: object) -> bool:
+    return type(thing) is Symbol
+
+
 def is_recording() -> bool:
     return THREAD.recording is not None
 
@@ -201,14 +210,14 @@ def as_key(thing: Hashable) -> Hashable:
 
     The recording serves for as long as the same numbers in the keys are equal.
     """
-    return thing if THREAD.recording is None else _mapped(thing, THREAD.recording.compare)
+    return thing if THREAD.recording is None else _mapped(thing, THREAD.recording.key)
 
 
 def with_room(size: int) -> int:
     """A number that is no less, and no symbol. The recording serves for sizes near it."""
-    if type(size) is not Symbol:  # type: ignore[comparison-overlap]
+    if not is_symbol(size):
         return size
-    room: int = size._value * 3 // 2 + 1024
+    room: int = cast(Symbol, size)._value * 3 // 2 + 1024
     if not room // 6 - 1024 <= size <= room:  # these are the guards
         refuse("a size is negative")
     return room
@@ -216,18 +225,17 @@ def with_room(size: int) -> int:
 
 def packed(numbers: list[int]) -> HostArray:
     """As a new array of int64. A replay copies most of them in one go."""
-    if THREAD.recording is None:
+    if THREAD.recording is None or Symbol not in map(type, numbers):
         return np.frombuffer(array.array("q", numbers), np.int64)
-    symbols: dict[int, Any] = {at: x for at, x in enumerate(numbers) if type(x) is Symbol}  # type: ignore[comparison-overlap]
+    symbols: dict[int, Any] = {at: x for at, x in enumerate(numbers) if is_symbol(x)}
     distinct = {x._name: x for x in symbols.values()}
     order = {name: at for at, name in enumerate(distinct)}
     plain = np.array([0 if at in symbols else x for at, x in enumerate(numbers)], np.int64)
-    places, picks = np.intp([*symbols]), np.intp([order[x._name] for x in symbols.values()])
-    args = plain, places, picks, tuple(distinct.values())
-    filled: HostArray = THREAD.recording.call(_filled, args, {}, is_pure=False)
-    return filled
+    picks = np.array([order[x._name] for x in symbols.values()])
+    return _filled(plain, np.array([*symbols]), picks, tuple(distinct.values()))
 
 
+@recorded
 def _filled(
     plain: HostArray, places: HostArray, picks: HostArray, numbers: tuple[int, ...]
 ) -> HostArray:

@@ -8,11 +8,12 @@ from typing import Any
 
 from argand.engine.errors import ArgandError
 from argand.engine.runtime.cache import Footprint
-from argand.engine.runtime.recording import Recording
+from argand.engine.runtime.recording import Recording, require_equal
 from argand.engine.runtime.spec import Spec
 from argand.engine.runtime.symbols import is_recording
 
-PATIENCE = 2  # times that work is done in full before it is first recorded
+PATIENCE = 3  # times that work is done in full before it is first recorded
+USES_TO_PAY = 4  # for its recording
 MOST_TEMPLATES = 32
 MOST_DOUBLINGS = 12
 BYTES_PER_CODE_BYTE = 4  # of a function with its constants, roughly
@@ -21,14 +22,14 @@ BYTES_PER_CODE_BYTE = 4  # of a function with its constants, roughly
 @dataclass(eq=False)
 class _Template:
     replay: Callable[..., Any]
-    was_used: bool = False
+    uses: int = 0
 
 
 class Templates:
     """Only lengths that were seen to vary become symbols.
 
     Recording takes a few times as long as the work. So the wait for the next recording doubles
-    with each that failed, or has never served.
+    with each that failed, or has not yet paid.
     """
 
     def __init__(self) -> None:
@@ -52,12 +53,13 @@ class Templates:
         templates = self._templates
         for template in templates:
             try:
-                result = template.replay(*lengths, *objects)
+                result = template.replay(lengths, *objects)
             except ArgandError:
                 return None  # the work itself tells where
             if result is not None:
-                if not template.was_used:
-                    template.was_used, self._wasted, self._wait = True, self._wasted - 1, 0
+                template.uses += 1
+                if template.uses == USES_TO_PAY:
+                    self._wasted, self._wait = self._wasted - 1, 0
                 if template is not templates[0]:
                     self._templates = (template, *(x for x in templates if x is not template))
                 return result
@@ -72,12 +74,13 @@ class Templates:
         if self._wait >= 0 or is_recording():
             return None
         self._wait, self._wasted = 2 ** min(self._wasted, MOST_DOUBLINGS) - 1, self._wasted + 1
-        recording = Recording()
+
+        def on_symbols(symbols: Sequence[int], *others: Any) -> Any:
+            return work(self._merged(symbols, lengths), *others)
+
         try:
-            with recording.active():
-                symbols = self._symbols(recording, lengths)
-                replay = recording.finish(work(symbols, *map(recording.parameter, objects)))
-            result = replay(*lengths, *objects)
+            replay = Recording().record(on_symbols, lengths, *objects)
+            result = replay(lengths, *objects)
         except Exception:  # any true error comes again
             logging.getLogger("argand").debug("a recording failed", exc_info=True)
             self._wait, self._wasted = 16 * self._wait + 15, self._wasted + 3
@@ -85,18 +88,14 @@ class Templates:
         self._templates = (_Template(replay), *self._templates[: MOST_TEMPLATES - 1])
         return result
 
-    def _symbols(self, recording: Recording, lengths: Sequence[int]) -> list[int]:
-        """Lengths that vary and are equal share a symbol."""
-        symbols: list[int] = []
-        by_length: dict[int, int] = {}
-        for at, length in enumerate(lengths):
-            symbol = recording.parameter(length)
-            if at not in self._varying:
-                symbols.append(recording.pin(symbol))
-            else:
-                symbols.append(by_length.setdefault(length, symbol))
-                recording.require_equal(symbol, symbols[-1])
-        return symbols
+    def _merged(self, symbols: Sequence[int], lengths: Sequence[int]) -> list[int]:
+        """Lengths that vary and are equal share a symbol, and the others are plain numbers."""
+        merged: list[int] = []
+        first: dict[int, int] = {}
+        for at, (symbol, length) in enumerate(zip(symbols, lengths, strict=True)):
+            merged.append(first.setdefault(length, symbol) if at in self._varying else length)
+            require_equal(symbol, merged[-1])
+        return merged
 
 
 def without_lengths(specs: Sequence[Spec]) -> tuple[tuple[Hashable, ...], list[int]]:

@@ -57,4 +57,4 @@ class SparseArray:
 
 
 def index_dtype_of(indices: HostArray) -> DType:
-    return INT32 if indices.dtype.name == "int32" else INT64
+    return INT32 if indices.itemsize == 4 and indices.dtype.kind == "i" else INT64

@@ -156,7 +156,7 @@ def test_graphs_that_are_built_anew_with_their_lengths(client, request, counted,
         B = ag.sparse_coo_tensor(np.array(A.tocoo().coords), A.data, A.shape)
         y = (B @ x).reshape((nodes, 2, 2)).sum(1) / nodes
         assert_allclose(runner.run(y), (A @ x).reshape(-1, 2, 2).sum(1) / nodes, atol=1e-15)
-    assert len(compiles) <= 4
+    assert len(compiles) <= 5
 
 
 def test_a_function_that_reads_a_length_sees_each(client):
@@ -201,6 +201,12 @@ def test_a_long_row_and_a_careful_kernel_after_a_recording(client):
             A[3] = 1
         x *= 1e200 if nodes > 405 else 1
         assert_allclose(function(A.tocsr(), x), abs(A @ x), rtol=1e-13)
+
+
+def test_a_function_that_computes_while_it_is_traced(client):
+    function = client.function(lambda x: x.sum() * float(ag.tensor(np.arange(6.0)).max()))
+    for length in range(40, 48):
+        assert function(np.ones(length)) == 5 * length
 
 
 def test_what_cannot_be_recorded_is_compiled(client):

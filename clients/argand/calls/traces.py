@@ -11,7 +11,7 @@ from argand.calls.residents import resolve
 from argand.calls.signatures import Signature
 from argand.calls.transport import Held
 from argand.engine.errors import GraphError, UnknownHandleError
-from argand.engine.runtime.recording import shared
+from argand.engine.runtime.remaking import shared
 from argand.engine.runtime.spec import Spec
 from argand.engine.tensors.graph import Tensor, as_tensor, flatten
 from argand.engine.tensors.nesting import Structure, flat_tuple, map_leaves, unnest

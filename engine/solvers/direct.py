@@ -68,17 +68,20 @@ class Factor(Primitive):
         self, backend: Backend, node: Node, outputs: Sequence[Buffer], inputs: Sequence[Buffer]
     ) -> Instructions:
         device, values = backend.device, inputs[0]
-        if not (batch := self.factoring(values.dtype)):
+        if not (factoring := self.factoring(values.dtype)):
 
             def lease(checkpoint: Checkpoint, values: Array, *source: Array) -> list[object]:
                 return [self.lease(backend, values, 0, checkpoint, *source)]
 
             return HostCall(lease, inputs, outputs, [self.system])
 
-        if not self.is_input or batch.work < WORTH_KEEPING:
-            return batch.factor(outputs[0], values)
+        if not self.is_input or factoring.work < WORTH_KEEPING:
+            return factoring.factor(outputs[0], values)
         made, given = Buffer(node.size, node.dtype), Buffer(values.size, values.dtype)
-        tape, key = backend.tape(batch.factor(made, given), [given], [made]), (self, values.dtype)
+        tape, key = (
+            backend.tape(factoring.factor(made, given), [given], [made]),
+            (self, values.dtype),
+        )
 
         def find(checkpoint: Checkpoint, values: Array, source: Array) -> list[object]:
             found = reuse.while_alive(
@@ -157,17 +160,18 @@ class Solve(Primitive):
         self, backend: Backend, node: Node, outputs: Sequence[Buffer], inputs: Sequence[Buffer]
     ) -> Iterator[Instructions]:
         factor, (x, failed), (values, b, factors, *_) = self.factor, outputs, inputs
-        if not (batch := factor.factoring(values.dtype)):
+        if not (factoring := factor.factoring(values.dtype)):
             held = factors if factor.members == 1 else values
             solve = functools.partial(self._on_host, backend, None)
             yield HostCall(solve, [x, failed, b, held], (), [factor.system])
             return
         marks = Buffer(factor.members + 1, BOOL)
         yield backend.clear(failed), backend.clear(marks)
-        yield batch.solve(x, marks, b, values, factors if batch.kept else None, self.demands)
+        kept = factors if factoring.kept else None
+        yield factoring.solve(x, marks, b, values, kept, self.demands)
         own = [factors] if factor.members == 1 and backend.device is HOST else []
-        solve = functools.partial(self._on_host, backend, batch)
-        holds = [factor.system, factor.schedule, batch]
+        solve = functools.partial(self._on_host, backend, factoring)
+        holds = [factor.system, factor.schedule, factoring]
         rescue = HostCall(solve, [x, failed, b, values, marks, *own], holds=holds)
         yield When(marks.part(factor.members, 1), rescue)
 

@@ -49,7 +49,7 @@ class Ladder:
         self._paused: dict[int, tuple[Iterator[Factors], list[Checkpoint]]] = {}
         self._nearby: Ladder | None = None
         self._fault = plain_fault(matrix)
-        self._recount()
+        self.nbytes: int = self.values.nbytes
         if not self._fault:
             self._rung(0, checkpoint)
 

@@ -93,9 +93,8 @@ class Members(NamedTuple):
             factors = in_lanes(HOST, new, b.dtype, count).factor(given, self.checkpoint)
             marks = marks_of(factors.method, factors.arrays, given, x, b, demands, self.checkpoint)
             self.x[..., members] = x
-        return self._settle(
-            np.array(members), marks, values, in_lanes(HOST, new, b.dtype, 1).factor
-        )
+        single = in_lanes(HOST, new, b.dtype, 1)
+        return self._settle(np.array(members), marks, values, single.factor)
 
     def _matrix(self, values: HostArray, member: int) -> Matrix:
         return Matrix(self.system.structure, np.ascontiguousarray(values[:, member]))

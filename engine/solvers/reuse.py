@@ -97,7 +97,8 @@ def among_recent(
         dropped = [*recent.dropped, *(known for known, _ in ladders[:cut])]
         recent.dropped = dropped[-max(MOST_SMALL, keep) :]
         recent.ladders = ladders[cut:]
-        if not recent.charged / 2 < held <= recent.charged:
+        slack = held if newest else SMALL_BYTES  # the room that is made will be filled at once
+        if not held <= recent.charged <= held + slack:
             recent.charged = held
             cache.store(key, recent)
 

@@ -201,7 +201,7 @@ def test_a_direct_solve_stops_at_any_checkpoint_and_leaves_nothing_broken(case):
 
     wanted, _ = run(1.0, np.inf)
     _, looks = run(2.0, np.inf)
-    assert looks >= 8
+    assert looks >= 6
     for stop in (looks // 4, looks // 2):
         with pytest.raises(ag.DeadlineError):
             run(4.0, stop)

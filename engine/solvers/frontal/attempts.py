@@ -6,7 +6,6 @@ import numpy as np
 
 from argand.engine.ir.instructions import Checkpoint
 from argand.engine.runtime.dtypes import HostArray
-from argand.engine.solvers import aside
 from argand.engine.solvers.analysis import matching
 from argand.engine.solvers.analysis.steps import analyse
 from argand.engine.solvers.analysis.structure import Structure
@@ -24,11 +23,9 @@ def attempts(
     """Nothing is checked here. The values are finite, and in double precision."""
 
     def factored(kind: Kind, scales: HostArray | None, *pivots: HostArray) -> FrontalFactors:
-        with aside.watching(checkpoint):
-            return FrontalFactors(structure, pivots, kind, values, scales, checkpoint)
+        return FrontalFactors(structure, pivots, kind, values, scales, checkpoint)
 
-    with aside.watching(checkpoint):
-        analysis, char = analyse(structure), values.dtype.char
+    analysis, char = analyse(structure), values.dtype.char
     # Pivots that only a pattern has matched are seldom good.
     if is_diagonal := np.array_equal(analysis.rows, analysis.cols):
         symmetry = symmetry_of(structure, values)
@@ -37,7 +34,6 @@ def attempts(
         if analysis.work * shape[0] > SINGLE_FROM[char] * analysis.entries:
             yield factored(Kind("f" if char == "d" else "F", *shape), scales)
         yield factored(Kind(char, *shape), scales)
-    with aside.watching(checkpoint):
-        rows = matching.by_weight(structure, abs(values)).rows
+    rows = matching.by_weight(structure, abs(values)).rows
     if rows.min() >= 0 and not (is_diagonal and np.array_equal(rows, np.arange(rows.size))):
         yield factored(Kind(char, 2), None, rows)

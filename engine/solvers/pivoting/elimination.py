@@ -125,7 +125,8 @@ def _reach(s: Scratch, row: int, step: int, count: int) -> int:
     is_new, owner = s.seen[row] != step, min(s.step_of[row], step)
     s.seen[row], s.free[count] = step, row
     _await(s, owner)
-    return count + (is_new & (owner == step))
+    count += is_new & (owner == step)
+    return count
 
 
 @inlined
@@ -137,11 +138,11 @@ def _await(s: Scratch, step: int) -> None:
 @inlined
 def _take_earliest(s: Scratch, group: int) -> int:
     words = s.summary[group]
-    word = group * 64 + _lowest_bit(words)
+    word = group * 64 + int(_lowest_bit(words))
     steps = s.waiting[word]
     s.waiting[word] = steps & (steps - 1)
     s.summary[group] = words if steps & (steps - 1) else words & (words - 1)
-    return word * 64 + _lowest_bit(steps)
+    return word * 64 + int(_lowest_bit(steps))
 
 
 def _lowest_bit(word: Any) -> Any:

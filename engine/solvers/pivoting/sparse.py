@@ -142,7 +142,8 @@ def _tape(
     """`sizes` is that of the values, and of any scales."""
     given = [Buffer(*pair) for pair in zip(sizes, (dtype, FLOAT64), strict=False)]
     kept = Buffer(pivoting.kept, INT64)
-    return CpuTape(pivoting.factor(kept, *given, threshold=threshold), given, [kept])
+    scales = given[1] if given[1:] else None
+    return CpuTape(pivoting.factor(kept, given[0], scales, threshold), given, [kept])
 
 
 def _flag(triangles: Triangles, word: int) -> Buffer:

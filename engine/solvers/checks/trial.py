@@ -15,9 +15,10 @@ from argand.engine.solvers.checks.residuals import TINY
 from argand.engine.solvers.demands import Demands
 from argand.engine.solvers.matrix import CalledFactors, Factors, Matrix, Method, NativeFactors
 from argand.engine.solvers.packets import Packet
-from argand.engine.solvers.tiles import FIRST_ROUND, Layout, Round, even_share
+from argand.engine.solvers.tiles import FIRST_ROUND, Layout, Round
 
-MOST_LANES = 32
+# The most lanes to solve for at once, and how many lanes cost as much as reading the factors.
+NATIVE_LANES, SUPPLIED_LANES = (16, 6), (32, 32)
 ROUGH_GAIN = 4.0  # with less from each step, better factors are quicker
 
 
@@ -83,10 +84,15 @@ def refined(
 ) -> Instructions:
     """Solves with one matrix, for a packet of columns at a time.
 
-    Unless a host call supplies its result, `substitute` must allow x to be b.
+    Their number is a power of 2, as LLVM is poor at other vectors. Unless a host call
+    supplies its result, `substitute` must allow x to be b.
     """
     packet, columns = Packet(is_complex(values.dtype)), b.size // structure.side
-    wide = packet._replace(columns=even_share(columns + demands.probes, MOST_LANES // packet.parts))
+    most, fixed = SUPPLIED_LANES if is_supplied else NATIVE_LANES
+    lanes = (columns + demands.probes) * packet.parts
+    widths = [1 << power for power in range(packet.parts - 1, most.bit_length())]
+    width = min(widths, key=lambda width: -(-lanes // width) * (width + fixed))
+    wide = packet._replace(columns=width // packet.parts)
     options = ROUGH_GAIN if is_rough else GAIN, not is_supplied, is_supplied
     refinement = Refinement(structure, Round(wide), 1, columns, demands, *options)
     located = (*Layout.as_given(packet, 1), values)

@@ -62,19 +62,18 @@ def factor(
     updates: Updates,
     thread_size: int,
 ) -> None:
-    height, known = kind.height, first_task
+    height = kind.height
     held = updates.private[lines.thread_number(thread_size) * thread_size :]
     own = Updates(updates.homes, held[OWN_LINES * height :], updates.shared)
     if kind.is_single:
         lines.flush_subnormals(thread_size, True)
     for claimed in tasks():
         task = first_task + claimed
-        known = schedule.begin(table, task, done, known)
-        job = table[task * schedule.FIELDS :]
-        for number in range(job[1], job[2] + 1):
+        job = schedule.begin(table, task, done)
+        for number in range(job[0], job[1] + 1):
             f, below = _front(kind, fronts, number, out, held, own), fronts.below[number]
             top, end = f.top, f.top + padded(below, len(GROUP))
-            t = Tile(job[3], min(job[4], top + padded(below, height)), job[5], min(job[6], end))
+            t = Tile(job[2], min(job[3], top + padded(below, height)), job[4], min(job[5], end))
             assemble(kind, fronts, matrix, own, f, t)
             if t.left > 0:
                 _take_off_earlier(kind, f, t, held)

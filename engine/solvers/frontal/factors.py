@@ -7,9 +7,11 @@ from argand.engine.runtime.device import HOST
 from argand.engine.runtime.dtypes import BOOL, INT32, HostArray
 from argand.engine.solvers.analysis.structure import Structure
 from argand.engine.solvers.analysis.supernodes import Machine
+from argand.engine.solvers.checks.trial import marks_of
+from argand.engine.solvers.demands import Demands
 from argand.engine.solvers.frontal.lines import Kind
 from argand.engine.solvers.frontal.planning import plan_for
-from argand.engine.solvers.frontal.tapes import Solving, factoring_tape, unchecked_tape
+from argand.engine.solvers.frontal.tapes import Solving, factoring_tape
 from argand.engine.solvers.matrix import NativeFactors
 
 
@@ -35,7 +37,7 @@ class FrontalFactors(NativeFactors):
         key = tuple(x.astype(INT32).tobytes() for x in pivots)
         machine = Machine(kind.height, 2.0 if kind.is_complex else 1.0)
         self.plan = plan_for(HOST, structure, key, machine, kind.triangles if perturbs else 2)
-        self.kind, is_scaled = kind, scales is not None
+        self.kind, self._values, is_scaled = kind, values, scales is not None
         tape = factoring_tape(HOST, self.plan, kind, is_scaled, perturbs)
         size, is_perturbed = sum(self.plan.sizes(kind)), np.zeros(1, BOOL)
         with HOST.budget.reserving(size * kind.dtype.itemsize, "factoring the matrix"):
@@ -59,6 +61,7 @@ class FrontalFactors(NativeFactors):
 
     def solve(self, b: HostArray, adjoint: bool, checkpoint: Checkpoint) -> HostArray:
         """A⁻¹ b, or A⁻ᴴ b, unchecked."""
-        tape = unchecked_tape(HOST, self.method, b.shape[1], adjoint)
-        x: HostArray = tape.run([b.ravel(), *self.arrays], checkpoint)[0]
-        return x.reshape(b.shape)
+        x = np.empty(b.shape, b.dtype)
+        demands = Demands(adjoint, tolerance=None, regular=False)
+        marks_of(self.method, self.arrays, self._values, x, b, demands, checkpoint)
+        return x

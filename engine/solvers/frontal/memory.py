@@ -1,6 +1,7 @@
 """A place for each front's update, from when it is begun until the parent has taken it."""
 
 import bisect
+import itertools
 from typing import NamedTuple
 
 import numpy as np
@@ -19,10 +20,17 @@ class Homes(NamedTuple):
     shared: int
 
 
+class _Block(NamedTuple):
+    start: int
+    end: int
+    readers: list[int]  # stages, in order
+    until: float  # when they should be over
+
+
 def house(
     fronts: Fronts, units: list[Unit], unit_of: HostArray, stages: list[Stage], height: int
 ) -> Homes:
-    """A stage that reuses shared memory is made to wait for the last stage that read it."""
+    """A stage that reuses shared memory is made to wait for those that last read it."""
     count = unit_of.size
     places, exports = np.empty(count, INT64), np.zeros(len(units), INT64)
     scratch = np.zeros(count, INT64), np.zeros(4, INT64)
@@ -34,25 +42,29 @@ def house(
 def _share(units: list[Unit], stages: list[Stage], sizes: list[int]) -> tuple[list[int], int]:
     """The first gap that fits, for the updates that each unit passes to others."""
     lasts = {stage.unit: at for at, stage in enumerate(stages)}
-    starts, peak, freed = [-1] * len(units), 0, -1
-    living: list[tuple[int, int, int]] = []  # start, end, and the last stage that reads it
+    starts, peak = [-1] * len(units), 0
+    living: list[_Block] = []  # by their starts
+    dead: list[_Block] = []
     for at, stage in enumerate(stages):
         if starts[stage.unit] >= 0:
             continue
-        known = max([freed, *stage.needs])
-        over = [x for *_, x in living if x <= known or (x < at and stages[x].end <= stage.start)]
-        freed = max([freed, *over])
-        living = [block for block in living if block[2] > freed]
         start, size = 0, sizes[stage.unit]
         if size:
-            for taken, end, _ in living:
-                if start + size <= taken:
+            is_over = [x.readers[-1] < at and x.until <= stage.start for x in living]
+            dead += itertools.compress(living, is_over)
+            living = [block for block, over in zip(living, is_over, strict=True) if not over]
+            for block in living:
+                if start + size <= block.start:
                     break
-                start = end
-            reader = max(lasts[parent] for parent in units[stage.unit].parents)
-            bisect.insort(living, (start, start + size, reader))
-            if freed >= 0:
-                stage.needs.append(freed)
+                start = block.end
+            readers = sorted(lasts[parent] for parent in units[stage.unit].parents)
+            new = _Block(start, start + size, readers, max(stages[x].end for x in readers))
+            bisect.insort(living, new)
+            under = [block for block in dead if block.start < new.end and new.start < block.end]
+            stage.needs.extend({x for block in under for x in block.readers})
+            dead = [block for block in dead if block not in under]
+            dead += [x._replace(end=new.start) for x in under if x.start < new.start]
+            dead += [x._replace(start=new.end) for x in under if x.end > new.end]
         starts[stage.unit], peak = start, max(peak, start + size)
     return starts, peak
 

@@ -43,7 +43,7 @@ class Plan:
         factoring = schedule.stages_of(units, schedule.factoring)
         self.homes = memory.house(self.fronts, units, unit_of, factoring, height)
         forward = schedule.stages_of(units, schedule.forward)
-        backward = schedule.stages_of(units, schedule.backward, descending=True)
+        backward = schedule.stages_of(units, schedule.backward)
         tables = [schedule.table_of(units, stages) for stages in (factoring, forward, backward)]
         self.factoring, self.forward, self.backward = tables
         cycles = schedule.cycles_of(units, self.factoring)

@@ -24,13 +24,15 @@ MOST_PRODUCTS = 1 << 25  # in a tile of an update, so that a deadline is met
 WHOLE = 1 << 30  # as the end of a tile's rows or columns
 
 Tile: TypeAlias = tuple[int, int, int, int]  # where its rows begin and end, and then its columns
-FIELDS = 7  # of a task: how many tasks must be done first, its first and last front, and its tile
+FIELDS = 8  # of a task: its first and last front, its tile, and where its list of needs lies
+ROW_ENTRIES = 20  # that are substituted with in the time that it takes to move a row
 
 
 class Unit(NamedTuple):
     first: int
     last: int
     cycles: float
+    entries: float  # as a measure of a substitution's time
     pivots: int  # 0 unless it is a large front
     top: int  # the rows of its pivots, padded
     size: int  # all its rows, padded
@@ -38,11 +40,16 @@ class Unit(NamedTuple):
 
 
 class Stage(NamedTuple):
-    start: float  # when it should be begun, in cycles of work since the first
+    start: float  # when it should be begun, in work since the first
     end: float  # when it should be over
     unit: int
     tiles: list[Tile]
     needs: list[int]  # stages, by their place in the list
+
+
+class Table(NamedTuple):
+    tasks: int
+    words: HostArray  # the tasks' fields, and then the lists of the tasks that they need
 
 
 def units_of(nodes: Supernodes, height: int) -> tuple[list[Unit], HostArray]:
@@ -54,8 +61,10 @@ def units_of(nodes: Supernodes, height: int) -> tuple[list[Unit], HostArray]:
     _partition(count, nodes, is_large, is_top, limit, unit_of)
     firsts = np.flatnonzero(np.diff(unit_of, prepend=-1))
     tops = -(-pivots[firsts] // height) * height
+    entries = pivots * (pivots / 2 + nodes.below + ROW_ENTRIES)
     fields = (
         *(firsts, np.append(firsts[1:], count) - 1, np.add.reduceat(nodes.cycles, firsts)),
+        np.add.reduceat(entries, firsts),
         *(
             pivots[firsts] * is_large[firsts],
             tops,
@@ -104,17 +113,15 @@ def _cuts(start: int, stop: int, step: int) -> list[tuple[int, int]]:
     return list(itertools.pairwise([*range(start, stop, step), stop]))
 
 
-def stages_of(
-    units: list[Unit], cut: Callable[[Unit], Iterator[list[Tile]]], descending: bool = False
-) -> list[Stage]:
+def stages_of(units: list[Unit], cut: Callable[[Unit], Iterator[list[Tile]]]) -> list[Stage]:
     """In postorder or its reverse, but each is put off until those that it needs should be over."""
     stages: list[Stage] = []
     needs: list[list[int]] = [[] for _ in units]
-    lasts, clock = [0] * len(units), 0.0
+    lasts, clock, descending = [0] * len(units), 0.0, cut is backward
     for number in range(len(units))[:: -1 if descending else 1]:
         unit = units[number]
         own = list(filter(None, cut(unit))) if unit.pivots else [[(0, WHOLE, 0, WHOLE)]]
-        each = unit.cycles / sum(map(len, own))
+        each = (unit.cycles if cut is factoring else unit.entries) / sum(map(len, own))
         needed = [lasts[parent] for parent in unit.parents] if descending else needs[number]
         for tiles in own:
             start = max([clock, *(stages[need].end for need in needed)])
@@ -129,19 +136,25 @@ def stages_of(
     return [stages[at]._replace(needs=[places[need] for need in stages[at].needs]) for at in order]
 
 
-def table_of(units: list[Unit], stages: Sequence[Stage]) -> HostArray:
-    """The tasks' fields, in one flat array."""
-    ends = list(itertools.accumulate(len(stage.tiles) for stage in stages))
-    rows = []
+def table_of(units: list[Unit], stages: Sequence[Stage]) -> Table:
+    starts = list(itertools.accumulate((len(stage.tiles) for stage in stages), initial=0))
+    fields: list[int] = []
+    needs: list[int] = []
     for stage in stages:
-        head = max((ends[need] for need in stage.needs), default=0), *units[stage.unit][:2]
-        rows += [(*head, *tile) for tile in stage.tiles]
-    return np.array(rows, INT32).ravel()
+        first = FIELDS * starts[-1] + len(needs)
+        for need in stage.needs:
+            needs += range(starts[need], starts[need + 1])
+        listed = first, FIELDS * starts[-1] + len(needs)
+        for tile in stage.tiles:
+            fields += *units[stage.unit][:2], *tile, *listed
+    return Table(starts[-1], np.array(fields + needs, INT32))
 
 
-def cycles_of(units: list[Unit], table: HostArray) -> HostArray:
+def cycles_of(units: list[Unit], table: Table) -> HostArray:
     """For each task of a factorisation. A front's tiles share its cycles by their products."""
-    _, first, _, top, bottom, left, right = table.reshape(-1, FIELDS).T
+    first, _, top, bottom, left, right, *_ = (
+        table.words[: FIELDS * table.tasks].reshape(-1, FIELDS).T
+    )
     firsts, cycles, pivots = np.array([(x.first, x.cycles, x.pivots) for x in units]).T
     unit = np.searchsorted(firsts, first)
     weights = np.minimum(right, pivots[unit] + 1) * (bottom - top) * (right - left)
@@ -156,12 +169,12 @@ def reset(done: HostArray, count: int) -> None:
 
 
 @inlined
-def begin(table: HostArray, task: int, done: HostArray, known: int) -> int:
-    """Waits for the task's turn. `known` tasks are done, and it gives how many are now."""
-    while known < table[task * FIELDS]:
-        lines.wait_for(done[known:])
-        known += 1
-    return known
+def begin(table: HostArray, task: int, done: HostArray) -> HostArray:
+    """Waits for the tasks that it needs, and gives its fields."""
+    fields = table[task * FIELDS :]
+    for at in range(fields[FIELDS - 2], fields[FIELDS - 1]):
+        lines.wait_for(done[table[at] :])
+    return fields
 
 
 @routine

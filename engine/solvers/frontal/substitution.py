@@ -21,10 +21,9 @@ AHEAD = 24  # rows of b and x that are asked for before they are needed
 
 
 class Columns(NamedTuple):
-    """b or x."""
+    """b or x, which have as many columns as all the planes."""
 
     array: HostArray
-    width: int
     rows: HostArray  # for each pivot
     scales: HostArray  # of the rows, if `is_scaled`
     is_scaled: int
@@ -56,13 +55,11 @@ def forward(
     b: Columns,
     planes: Planes,
 ) -> None:
-    known = 0
     for task in tasks():
-        known = schedule.begin(table, task, done, known)
-        job = table[task * schedule.FIELDS :]
-        first, last, t = job[1], job[2], Tile(job[3], job[4], job[5], job[6])
+        job = schedule.begin(table, task, done)
+        first, last, t = job[0], job[1], Tile(job[2], job[3], job[4], job[5])
         for plane in range(planes.number if t.left == 0 else 0):
-            _load(fronts, first, last, t, b, planes, plane)
+            _load(kind, fronts, first, last, t, b, planes, plane)
             _take_borders(kind, fronts, routes, first, last, t, _rows(planes, plane))
         for front in range(first, last + 1):
             panel, slots = _panel(fronts, triangle, front), routes.slots[fronts.links[front] :]
@@ -85,11 +82,9 @@ def backward(
     x: Columns,
     planes: Planes,
 ) -> None:
-    known = 0
     for task in tasks():
-        known = schedule.begin(table, task, done, known)
-        job = table[task * schedule.FIELDS :]
-        first, last, t = job[1], job[2], Tile(job[3], job[4], job[5], job[6])
+        job = schedule.begin(table, task, done)
+        first, last, t = job[0], job[1], Tile(job[2], job[3], job[4], job[5])
         start = fronts.starts[first]
         end = min(start + t.right, fronts.starts[last + 1])
         for plane in range(planes.number if t.bottom == schedule.WHOLE else 0):
@@ -104,7 +99,7 @@ def backward(
                 v = sweeps.Vector(y[fronts.starts[front] :], y, slots, fronts.below[front])
                 sweeps.backward(kind, panel, t, v)
         for plane in range(planes.number):
-            _store(start + max(t.left, t.top), end, x, planes, plane)
+            _store(kind, start + max(t.left, t.top), end, x, planes, plane)
         lines.announce(done[task:])
 
 
@@ -121,38 +116,38 @@ def _panel(fronts: Fronts, triangle: HostArray, front: int) -> Panel:
 
 @inlined
 def _load(
-    fronts: Fronts, first: int, last: int, t: Tile, b: Columns, planes: Planes, plane: int
+    kind: Kind,
+    fronts: Fronts,
+    first: int,
+    last: int,
+    t: Tile,
+    b: Columns,
+    planes: Planes,
+    plane: int,
 ) -> None:
-    """The tile's pivots' rows of b. The last plane is filled up with its last column."""
-    columns, start = planes.width.columns, fronts.starts[first]
-    end, entries = (
-        min(start + t.bottom, fronts.starts[last + 1]),
-        planes.array[plane * planes.size :],
-    )
+    """The tile's pivots' rows of b."""
+    start, given = fronts.starts[first], lines.in_rows(b.array, planes.width.columns)[plane:]
+    end, y = min(start + t.bottom, fronts.starts[last + 1]), _rows(planes, plane)
     for pivot in range(start + t.top, end):
-        source = b.rows[pivot]
-        lines.fetch(b.array[b.rows[min(pivot + AHEAD, end - 1)] * b.width + plane * columns :])
-        for step in tuple(range(columns)):
-            value = b.array[source * b.width + min(plane * columns + step, b.width - 1)]
-            if b.is_scaled:
-                value = lines.product(value, b.scales[source])
-            entries[pivot * columns + step] = lines.conjugate(value) if b.is_conjugated else value
+        lines.fetch(given[b.rows[min(pivot + AHEAD, end - 1)] * planes.number :])
+        y[pivot] = _adjusted(kind, given[b.rows[pivot] * planes.number], b, pivot)
 
 
 @inlined
-def _store(start: int, end: int, x: Columns, planes: Planes, plane: int) -> None:
-    columns, entries = planes.width.columns, planes.array[plane * planes.size :]
+def _store(kind: Kind, start: int, end: int, x: Columns, planes: Planes, plane: int) -> None:
+    found, y = lines.in_rows(x.array, planes.width.columns)[plane:], _rows(planes, plane)
     for pivot in range(start, end):
-        target = x.rows[pivot]
-        lines.fetch(x.array[x.rows[min(pivot + AHEAD, end - 1)] * x.width + plane * columns :])
-        for step in tuple(range(columns)):
-            if plane * columns + step >= x.width:
-                break
-            value = lines.widened(entries[pivot * columns + step])
-            if x.is_scaled:
-                value = lines.product(value, x.scales[target])
-            place = target * x.width + plane * columns + step
-            x.array[place] = lines.conjugate(value) if x.is_conjugated else value
+        lines.fetch(found[x.rows[min(pivot + AHEAD, end - 1)] * planes.number :])
+        found[x.rows[pivot] * planes.number] = _adjusted(kind, lines.widened(y[pivot]), x, pivot)
+
+
+@inlined
+def _adjusted(kind: Kind, row: HostArray, columns: Columns, pivot: int) -> HostArray:
+    if columns.is_scaled:
+        row = lines.times(row, columns.scales[columns.rows[pivot] :])
+    if kind.is_complex and columns.is_conjugated:
+        row = lines.negated(row, 1)
+    return row
 
 
 @inlined

@@ -27,13 +27,14 @@ def factoring_tape(
     device: Device, plan: Plan, kind: Kind, is_scaled: bool, perturbs: bool
 ) -> CpuTape:
     """It is given a flag for perturbed pivots, the values, the factors and any scales."""
-    structure, tasks = plan.structure, plan.factoring.size // schedule.FIELDS
+    structure, tasks = plan.structure, plan.factoring.tasks
     before, dtype = (WORK_PER_CYCLE * kind.triangles * plan.cycles).astype(INT64), kind.dtype
     threads = threads_for(tasks, int(before[-1]))
     own = elimination.OWN_LINES * kind.height + kind.triangles * plan.homes.private
     passing = _parts((threads * own, kind.triangles * plan.homes.shared), dtype)[1]
+    double = np.promote_types(dtype, FLOAT64)
     factors, (triangles, inverses) = _parts(plan.sizes(kind), dtype)
-    values, scales = (Buffer(size, _double(kind)) for size in (structure.nnz, structure.side))
+    values, scales = (Buffer(size, double) for size in (structure.nnz, structure.side))
     is_perturbed, done = Buffer(1, BOOL), Buffer(tasks, INT32)
     scaling = scales if is_scaled else values, int(is_scaled), float(perturbs)
     matrix = Matrix._make((plan.entries, structure.offsets, values, *scaling))
@@ -43,7 +44,7 @@ def factoring_tape(
     cuts = np.searchsorted(before, np.arange(0, before[-1], threads * WORK_AT_ONCE))
     calls = [_clear(done)]
     for first, end in itertools.pairwise(sorted({*cuts.tolist(), tasks})):
-        args = kind, plan.fronts, plan.factoring, done, first, matrix, out, updates, own
+        args = kind, plan.fronts, plan.factoring.words, done, first, matrix, out, updates, own
         calls.append(elimination.factor.call(end - first, int(before[end] - before[first]), *args))
     return CpuTape(calls, [is_perturbed, values, factors, *([scales] if is_scaled else [])])
 
@@ -70,35 +71,35 @@ class Solving(NamedTuple):
         demands: Demands,
     ) -> Instructions:
         def substitute(packet: Packet, x: Buffer, b: Buffer) -> Instructions:
-            return self.substitute(
+            return self._substitute(
                 x.view(values.dtype), b.view(values.dtype), held, demands.adjoint
             )
 
         return refined(self.plan.structure, x, marks, b, values, demands, substitute, self.is_rough)
 
-    def substitute(
+    def _substitute(
         self, x: Buffer, b: Buffer, held: Sequence[Buffer], adjoint: bool
     ) -> Instructions:
-        """x may be b."""
+        """x may be b. The number of their columns is a power of 2."""
         (plan, kind, is_scaled, _), (factors, *scales) = self, held
         fronts, routes, width = plan.fronts, plan.routes, b.size // plan.structure.side
         inverses = factors.part(*plan.sizes(kind))
         both = [factors.part(at * plan.triangle, plan.triangle) for at in (0, kind.triangles - 1)]
         first, second = both if adjoint else both[::-1]
         sources, targets = (fronts.cols, fronts.rows) if adjoint else (fronts.rows, fronts.cols)
-        columns = min(kind.height, 1 << (width - 1).bit_length())
-        size, number = int(routes.borders[-1]) * columns, -(-width // columns)
+        columns = min(kind.height, width)
+        size, number = int(routes.borders[-1]) * columns, width // columns
         planes = Planes._make((Buffer(size * number, kind.dtype), size, number, Width(columns)))
-        rising, falling = (table.size // schedule.FIELDS for table in (plan.forward, plan.backward))
+        rising, falling = plan.forward.tasks, plan.backward.tasks
         flags, (risen, fallen) = _parts((rising, falling), INT32)
         work = plan.triangle * kind.dtype.itemsize * number
 
         def side(array: Buffer, rows: object, takes_scales: bool) -> Columns:
             settings = int(is_scaled and takes_scales), int(adjoint or kind.is_hermitian)
-            return Columns._make((array, width, rows, scales[0] if scales else array, *settings))
+            return Columns._make((array, rows, scales[0] if scales else array, *settings))
 
-        up = plan.forward, risen, first, side(b, sources, not adjoint)
-        down = plan.backward, fallen, second, inverses, side(x, targets, adjoint)
+        up = plan.forward.words, risen, first, side(b, sources, not adjoint)
+        down = plan.backward.words, fallen, second, inverses, side(x, targets, adjoint)
         return [
             _clear(flags),
             substitution.forward.call(rising, work, kind, fronts, routes, *up, planes),
@@ -106,22 +107,9 @@ class Solving(NamedTuple):
         ]
 
 
-@plan
-def unchecked_tape(device: Device, solving: Solving, width: int, adjoint: bool) -> CpuTape:
-    """It is given b and what the factors hold, and gives x."""
-    dtype = _double(solving.kind)
-    x, b = (Buffer(solving.plan.structure.side * width, dtype) for _ in range(2))
-    held = solving.held(dtype)
-    return CpuTape(solving.substitute(x, b, held, adjoint), [b, *held], [x])
-
-
 def _parts(sizes: tuple[int, ...], dtype: DType) -> tuple[Buffer, list[Buffer]]:
     whole = Buffer(sum(sizes), dtype)
     return whole, [whole.part(sum(sizes[:at]), size) for at, size in enumerate(sizes)]
-
-
-def _double(kind: Kind) -> DType:
-    return np.promote_types(kind.dtype, FLOAT64)
 
 
 def _clear(flags: Buffer) -> Call:

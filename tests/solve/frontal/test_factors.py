@@ -72,6 +72,13 @@ def test_solutions_are_right(form, dtype, is_single, monkeypatch, rubbish):
             assert error < (1e-4 if is_single else 1e-12), (A.shape, adjoint)
 
 
+@pytest.mark.parametrize("columns", [5, 21])
+def test_many_columns(columns):
+    A, _ = filled(grid(50, 40), "general", complex)
+    b = np.random.default_rng(0).normal(size=(2000, 2 * columns)).view(complex)
+    assert abs(A @ first_attempt(A).solve(b, False, lambda: None) - b).max() < 1e-12
+
+
 def test_bits_do_not_depend_on_the_threads(monkeypatch):
     A, b = filled(grid(16, 17, 18), "general", complex)
     results = []

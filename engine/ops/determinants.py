@@ -2,7 +2,7 @@
 
 from argand.engine.compiler.lowering import Lowered, Lowering
 from argand.engine.errors import GraphError
-from argand.engine.ir.node import Node, literal, zeros
+from argand.engine.ir.node import literal, zeros
 from argand.engine.ir.primitives.sparse import gather
 from argand.engine.ops.layout import fully_sparse
 from argand.engine.ops.linalg import GROUP
@@ -38,8 +38,8 @@ def log_determinant(A: Spec) -> Rule:
 
     def lower(lowering: Lowering, A: Lowered) -> Lowered:
         # Imported on first use, since a client that only sends graphs has no use for them.
-        from argand.engine.solvers.determinants import LogDeterminant
         from argand.engine.solvers.system import system_of
+        from argand.engine.transforms import determinants
 
         shape = A.shape[:-2]
         if 0 in A.shape:
@@ -51,7 +51,6 @@ def log_determinant(A: Spec) -> Rule:
         values = gather(A.values, system.order).cast(
             COMPLEX128 if is_complex(A.values.dtype) else FLOAT64
         )
-        primitive = LogDeterminant(system, lowering.step)
-        return Lowered(Node(primitive, (values,), (system.batch,), COMPLEX128).reshape(shape))
+        return Lowered(determinants.log_determinant(system, values, lowering.step).reshape(shape))
 
     return Rule(dense(A.shape[:-2], COMPLEX128), lower)

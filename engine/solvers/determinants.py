@@ -3,25 +3,19 @@
 No refinement can mend these, so static pivots must prove accurate, or others are searched for.
 """
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from scipy.sparse import csgraph, csr_array
 
 from argand.engine.errors import SolveError
-from argand.engine.ir.backend import Backend
-from argand.engine.ir.instructions import Buffer, Checkpoint, HostCall, Instructions
-from argand.engine.ir.node import Node, Primitive
-from argand.engine.ir.primitives.sparse import gather
-from argand.engine.patterns.index import Index
-from argand.engine.runtime.device import HOST, Device, plan
-from argand.engine.runtime.dtypes import Array, HostArray, is_complex
+from argand.engine.ir.instructions import Checkpoint
+from argand.engine.runtime.device import HOST
+from argand.engine.runtime.dtypes import HostArray
 from argand.engine.solvers import aside, choice
 from argand.engine.solvers.analysis.matching import by_weight, pivot_rows
 from argand.engine.solvers.analysis.steps import analyse
-from argand.engine.solvers.analysis.structure import Structure
 from argand.engine.solvers.frontal.factors import FrontalFactors
 from argand.engine.solvers.frontal.inversion import transposed_inverse
 from argand.engine.solvers.frontal.lines import Kind
@@ -29,103 +23,52 @@ from argand.engine.solvers.frontal.symmetry import symmetry_of
 from argand.engine.solvers.matrix import Matrix
 from argand.engine.solvers.pivoting import sparse
 from argand.engine.solvers.pivoting.columns import order_for
-from argand.engine.solvers.system import System
 
 BACKWARD_ERROR = 1e-12  # of an unrefined solve, entry by entry
 THRESHOLD = 0.1  # a searched pivot's least share of the largest in its column
 DENSE_COPIES = 4
+SMALL_SIDE = 64  # up to here, LAPACK is done before sparse factors would be checked
 
 
-@dataclass(frozen=True)
-class LogDeterminant(Primitive):
-    """Of sorted values in double precision. It is complex, with a number for each of a batch."""
-
-    system: System
-    step: int | None = field(compare=False)
-
-    def gradient(self, node: Node, cotangent: Node, arg: int) -> Node:
-        (values,) = node.args
-        inverse = Node(Inverse(self.system, self.step), (values,), values.shape, values.dtype)
-        weights = cotangent if is_complex(values.dtype) else cotangent.cast(values.dtype)
-        return gather(weights, _members(HOST, self.system)) * inverse.conj()
-
-    def launches(
-        self, backend: Backend, node: Node, outputs: Sequence[Buffer], inputs: Sequence[Buffer]
-    ) -> Instructions:
-        return _for_each(self, _logarithm, backend, *outputs, *inputs)
-
-
-@dataclass(frozen=True)
-class Inverse(Primitive):
-    """A⁻ᵀ at A's entries. It has no gradient."""
-
-    system: System
-    step: int | None = field(compare=False)
-
-    def launches(
-        self, backend: Backend, node: Node, outputs: Sequence[Buffer], inputs: Sequence[Buffer]
-    ) -> Instructions:
-        return _for_each(self, _inverse, backend, *outputs, *inputs)
-
-
-def _for_each(
-    op: LogDeterminant | Inverse,
-    function: Callable[[Matrix, Checkpoint], Any],
-    backend: Backend,
-    *buffers: Buffer,
-) -> HostCall:
-    device, system = backend.device, op.system
-
-    def run(checkpoint: Checkpoint, out: Array, given: Array) -> None:
-        values, results = device.download(given), []
-        for member, (structure, entries) in enumerate(_blocks(HOST, system)):
-            checkpoint()
-            matrix = Matrix(structure, values[entries])
-            try:
-                if position := matrix.first_not_finite():
-                    raise SolveError(f"{{}} holds NaN or infinity at {position}")
-                with aside.watching(checkpoint), np.errstate(all="ignore"):
-                    results.append(np.atleast_1d(function(matrix, checkpoint)))
-            except SolveError as fault:
-                name = f"matrix {member} of the batch" if system.batch > 1 else "the matrix"
-                error = SolveError(str(fault).format(name))
-                error.step = op.step
-                raise error from None
-        out[...] = device.upload(np.concatenate(results, dtype=out.dtype))
-
-    return HostCall(run, buffers, holds=[system])
-
-
-def _logarithm(matrix: Matrix, checkpoint: Checkpoint) -> complex:
-    if choice.fills_up(matrix.structure):
-        sign, size = _densely(np.linalg.slogdet, matrix)
+def determinant(matrix: Matrix, inverts: bool, checkpoint: Checkpoint) -> list[HostArray]:
+    """Its logarithm, and if asked A⁻ᵀ at A's entries. An error has {} for the matrix's name."""
+    structure, inverse = matrix.structure, None
+    if position := matrix.first_not_finite():
+        raise SolveError(f"{{}} holds NaN or infinity at {position}")
+    if structure.side <= SMALL_SIDE or choice.fills_up(structure):
+        nbytes = DENSE_COPIES * structure.side**2 * matrix.values.itemsize
+        with HOST.budget.reserving(nbytes, "factoring the matrix"):
+            sign, size, inverse = aside.run(lambda _: _densely(matrix, inverts), structure)
     elif factors := _accurate_factors(matrix, checkpoint):
-        fronts, moduli = factors.plan.fronts, abs(factors.diagonal)
-        ones = np.ones(moduli.size, np.int8)
-        cycles = csgraph.connected_components(csr_array((ones, (fronts.rows, fronts.cols))))[0]
-        sign = (-1) ** ((moduli.size - cycles) % 2) * np.prod(factors.diagonal / moduli)
-        size = np.log(moduli).sum()
+        fronts, diagonal = factors.plan.fronts, factors.diagonal
+        sign = _parity(fronts.rows, fronts.cols) * np.prod(diagonal / abs(diagonal))
+        size = np.log(abs(diagonal)).sum()
+        if inverts:
+            inverse = aside.run(lambda _: transposed_inverse(factors), structure)
     else:
         sign, size = 0, -np.inf
-    return complex(size, np.angle(sign))
-
-
-def _inverse(matrix: Matrix, checkpoint: Checkpoint) -> HostArray:
-    structure, found = matrix.structure, None
-    if not choice.fills_up(structure):
-        if factors := _accurate_factors(matrix, checkpoint):
-            found = aside.run(lambda _: transposed_inverse(factors), structure)
-    elif _densely(np.linalg.slogdet, matrix)[0]:
-        found = _densely(np.linalg.inv, matrix)[structure.cols, structure.rows()]
-    if found is None or not np.isfinite(found).all():
+    logarithm = np.array([complex(size, np.angle(sign))])
+    if not inverts:
+        return [logarithm]
+    if inverse is None or not np.isfinite(inverse).all():
         raise SolveError("{} is singular, so the logarithm of its determinant has no gradient")
-    return found
+    return [logarithm, inverse]
 
 
-def _densely(function: Callable[[HostArray], Any], matrix: Matrix) -> Any:
-    nbytes = DENSE_COPIES * matrix.structure.side**2 * matrix.values.itemsize
-    with HOST.budget.reserving(nbytes, "factoring the matrix"):
-        return aside.run(lambda _: function(matrix.as_scipy().toarray()), matrix.structure)
+def _densely(matrix: Matrix, inverts: bool) -> tuple[Any, Any, HostArray | None]:
+    structure, rows = matrix.structure, matrix.structure.rows()
+    array = np.zeros((structure.side,) * 2, matrix.values.dtype)
+    array[rows, structure.cols] = matrix.values
+    sign, size = np.linalg.slogdet(array)
+    return sign, size, np.linalg.inv(array)[structure.cols, rows] if inverts and sign else None
+
+
+def _parity(rows: HostArray, cols: HostArray) -> int:
+    """The sign of the permutation that takes these rows to these columns."""
+    if np.array_equal(rows, cols):
+        return 1
+    cycles = csgraph.connected_components(csr_array((np.ones(rows.size, np.int8), (rows, cols))))[0]
+    return -1 if (rows.size - cycles) % 2 else 1
 
 
 def _accurate_factors(matrix: Matrix, checkpoint: Checkpoint) -> FrontalFactors | None:
@@ -164,19 +107,3 @@ def _attempts(matrix: Matrix, checkpoint: Checkpoint) -> Iterator[tuple[FrontalF
         rows = sparse.pivot_rows(order, searched)
         del searched
         yield factored(2, rows, order.columns.cols), True
-
-
-@plan
-def _blocks(device: Device, system: System) -> list[tuple[Structure, slice]]:
-    """Members with equal patterns share one, and so its analysis."""
-    if system.batch == 1:
-        return [(system.structure, slice(None))]
-    known: dict[bytes, Structure] = {}
-    blocks = map(system.block, range(system.batch))
-    return [(known.setdefault(x.offsets.tobytes() + x.cols.tobytes(), x), at) for x, at in blocks]
-
-
-@plan
-def _members(device: Device, system: System) -> Index:
-    """Of each entry."""
-    return Index(device, system.structure.rows() // system.side, system.batch)

@@ -71,16 +71,23 @@ def test_a_few_heavy_rows_do_not_hide_the_others(client, method):
     assert round(x.max()) == 121
 
 
-def test_the_default_is_no_slower_on_curl_curl_than_no_preconditioner(client):
+@pytest.mark.parametrize(("form", "steps"), [("plain", 440), ("stretched", 240)])
+def test_the_default_is_no_slower_on_curl_curl_than_no_preconditioner(client, form, steps):
+    """With none they take 410 and 218 steps, and with "jacobi" 470."""
+    scene = curl_curl.Scene(10)
+    stretched = sp.diags_array(1 / scene.mass) @ scene.matrix(scene.permittivity)
+    A = sp.csr_array(systems.curl_curl(10) if form == "plain" else stretched)
+    assert_close(A @ client.run(ag.solve(A, scene.source, "qmr", 1e-8, steps)), scene.source, 1e-7)
+
+
+@pytest.mark.parametrize("method", ["qmr", "bicgstab"])
+def test_the_default_undoes_the_weights_of_symmetric_absorbing_layers(client, method):
     scene = curl_curl.Scene(10)
     A, b = scene.matrix(scene.permittivity), scene.source
-    default, plain = (ag.solve(A, b, "qmr", 1e-8, 1600, x) for x in ("auto", "none"))
-    default, plain = client.run(default, plain)
-    assert_close(default, plain, 1e-7)
+    for preconditioner in ["auto", "ilu"]:
+        assert_close(A @ client.run(ag.solve(A, b, method, 1e-8, 600, preconditioner)), b, 1e-7)
     with pytest.raises(ag.SolveError, match="residual"):
-        client.run(ag.solve(A, b, "qmr", 1e-8, 1200, "none"))
-    assert_close(A @ default, b, 1e-7)
-    assert_close(client.run(ag.solve(A, b, "qmr", 1e-8, 600, "ilu")), plain, 1e-5)
+        client.run(ag.solve(A, b, method, 1e-8, 1200, "none"))
 
 
 def test_bicgstab_solves_curl_curl_by_default_and_sooner_with_ilu(client):

@@ -95,12 +95,14 @@ class Members:
         operator = Operator(own.times_often, self._inverse(own, near, dtype, adjoint))
         if self.settings.method == "qmr":
             other = matrix if adjoint else matrix.adjoint()
-            inverse = self._inverse(other, near, dtype, not adjoint)
+            inverse = operator.precondition  # a diagonal one is its own transpose
+            if self.preconditioner == "ilu" or isinstance(self.preconditioner, Factoring):
+                inverse = _conjugated(self._inverse(other, near, dtype, not adjoint))
             is_symmetric = matrix.is_symmetric(False, SYMMETRY)
             if isinstance(self.preconditioner, Factoring):
                 given = Sparse(self.device, self.preconditioner.pattern, near[0])
                 is_symmetric = is_symmetric.map("and", given.is_symmetric(False, SYMMETRY))
-            transposed = Operator(_conjugated(other.times_often), _conjugated(inverse))
+            transposed = Operator(_conjugated(other.times_often), inverse)
             operator = operator._replace(transposed=transposed, is_symmetric=is_symmetric)
         return operator, own.row_sizes()
 

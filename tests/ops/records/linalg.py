@@ -26,7 +26,7 @@ def addmm(input, x, y, beta=1, alpha=1):
     return add(input.with_values(beta * input.values), product.with_values(alpha * product.values))
 
 
-def solve(A, b, method="direct", **options):
+def solve(A, b, *settings, **options):
     dtype = np.result_type(A.dtype, b.dtype)
     matrix, sides = (x.array.astype(plain.widest(dtype)) for x in (A, b))
     if b.ndim == A.ndim - 1:
@@ -80,12 +80,13 @@ PRODUCTS = [
     Sample(csr(300, 331, fill=0.01, unsorted=True), SKEWED),
 ]
 SYSTEM = csr(6, 6, matrix="dominant")
+DEFINITE = SYSTEM.but(matrix="definite")
 SYSTEMS = [
     SYSTEM,
     SYSTEM.but(unsorted=True),
     SYSTEM.but(format="coo", duplicates=True),
     SYSTEM.but(format="coo", unsorted=True),
-    SYSTEM.but(matrix="definite"),
+    DEFINITE,
     SYSTEM.but(fill=0),
     dense(6, 6, matrix="dominant"),
 ]
@@ -148,6 +149,8 @@ RECORDS = [
             Sample(csr(3, 4, 4, matrix="dominant"), dense(3, 4, 2)),
             Sample(csr(3, 4, 4, matrix="dominant", fill=1), dense(3, 4)),
             Sample(csr(200, 200, matrix="dominant", fill=0.03), dense(200, 2)),
+            Sample(SYSTEM, dense(6), "qmr", 1e-15, None, "auto", "raise", dense(6)),
+            Sample(DEFINITE, dense(6), "minres", 1e-15, None, DEFINITE.but(pattern=1)),
         ],
         [
             Refusal(Sample(csr(3, 4), dense(3)), "square"),

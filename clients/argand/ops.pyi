@@ -174,9 +174,9 @@ def expm1(x: TensorLike) -> Tensor:
     """exp(x) - 1, accurate for small x."""
 
 def expm_multiply(A: TensorLike, b: TensorLike) -> Tensor:
-    """exp(A) @ b, to the type's precision and with no exp(A) formed. b is a vector, or columns.
+    """exp(A) @ b, to the type's precision times the norm of A. b is a vector, or columns.
 
-    The work grows with the norm of A, less its mean diagonal, and is chosen as it runs."""
+    The method is chosen from the norm of A as it runs. A multiple of the identity costs nothing."""
 
 def eye(m: int, n: int | None = None, k: int = 0, dtype: DTypeLike | None = None, format: str | None = None) -> Tensor:
     """The m × n matrix with ones on its k-th diagonal. By default it is square, and float64.

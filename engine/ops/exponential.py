@@ -12,9 +12,9 @@ from argand.engine.runtime.spec import Spec, dense
 
 @op(GROUP)
 def expm_multiply(A: Spec, b: Spec) -> Rule:
-    """exp(A) @ b, to the type's precision and with no exp(A) formed. b is a vector, or columns.
+    """exp(A) @ b, to the type's precision times the norm of A. b is a vector, or columns.
 
-    The work grows with the norm of A, less its mean diagonal, and is chosen as it runs.
+    The method is chosen from the norm of A as it runs. A multiple of the identity costs nothing.
     """
     if A.ndim != 2 or differ(*A.shape):
         raise GraphError(f"A must be a square matrix, not of shape {A.shape}; use vmap for a batch")
@@ -25,7 +25,8 @@ def expm_multiply(A: Spec, b: Spec) -> Rule:
     dtype = working(result)
 
     def lower(lowering: Lowering, A: Lowered, b: Lowered) -> Lowered:
-        from argand.engine.transforms.exponential import multiplying  # which loads LLVM
+        # Imported on first use, since they load LLVM. The rules enter themselves.
+        from argand.engine.transforms.exponential import multiplying, rules  # noqa: F401
 
         columns = densify(lowering.device, b.cast(dtype))
         A = fully_sparse(lowering.device, A)

@@ -218,9 +218,9 @@ class Methods:
         """exp(x) - 1, accurate for small x."""
 
     def expm_multiply(self, b: TensorLike) -> Tensor:
-        """exp(A) @ b, to the type's precision and with no exp(A) formed. b is a vector, or columns.
+        """exp(A) @ b, to the type's precision times the norm of A. b is a vector, or columns.
 
-        The work grows with the norm of A, less its mean diagonal, and is chosen as it runs."""
+        The method is chosen from the norm of A as it runs. A multiple of the identity costs nothing."""
 
     def fft(self, n: int | None = None, axis: int = -1, norm: str | None = None) -> Tensor:
         """The discrete Fourier transform along an axis, which is first cut or padded to length `n`."""

@@ -188,6 +188,13 @@ def test_the_jacobian_and_the_hessian(client):
         np.testing.assert_allclose(ours, right, rtol=1e-11, atol=1e-13)
 
 
+def test_islands_stay_apart_in_the_jacobian(client):
+    A, b = sp.kron(sp.eye_array(50), [[0.0, 1], [0, 0]], "csr"), ag.tensor(np.ones(100))
+    found = client.run(ag.jacobian(ag.expm_multiply(A, b), b))
+    assert found.nnz <= 200
+    np.testing.assert_allclose(found.toarray(), np.eye(100) + A, atol=1e-15)
+
+
 @pytest.mark.parametrize("value", [np.nan, np.inf])
 @pytest.mark.parametrize("place", [(0, 1), (1, 1)])
 def test_a_matrix_that_is_not_finite(client, value, place):

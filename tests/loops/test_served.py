@@ -5,7 +5,9 @@ import re
 import sys
 
 import httpx
+import numpy as np
 import pytest
+import scipy.sparse
 
 import argand as ag
 from argand import progress
@@ -99,6 +101,12 @@ def test_inner_nodes_count(strict):
 def test_a_deadline_stops_a_loop(strict):
     with ag.connect(strict.url) as client, pytest.raises(ag.DeadlineError, match="time limit"):
         client.run(endless())
+
+
+def test_a_deadline_stops_a_long_exponential(strict):
+    A = scipy.sparse.diags_array([1e7j, 1e7j], offsets=[-1, 1], shape=(5000, 5000), format="csr")
+    with ag.connect(strict.url) as client, pytest.raises(ag.DeadlineError, match="time limit"):
+        client.run(ag.expm_multiply(A, np.ones(5000)))
 
 
 def test_a_disconnect_stops_a_loop(server):

@@ -6,23 +6,19 @@ from dataclasses import dataclass
 
 from argand.engine.compiler.lowering import Lowering
 from argand.engine.compiler.program import compute
-from argand.engine.errors import ArgandError, SolveError
+from argand.engine.errors import ArgandError
 from argand.engine.ir.backend import Backend
 from argand.engine.ir.instructions import Buffer, Checkpoint, HostCall, Instructions, When
 from argand.engine.ir.node import STOP_GRADIENT, Bundle, Node, Primitive, alias
-from argand.engine.ir.primitives.taking import require
 from argand.engine.ir.subgraph import Subgraph, enclose, parameter
 from argand.engine.patterns.pattern import Pattern
 from argand.engine.runtime.dtypes import Array, is_complex, real_of
-from argand.engine.transforms.batching.table import Batch, Unbatchable, batches, varies
 from argand.engine.transforms.exponential.bounds import bounds_of
 from argand.engine.transforms.exponential.problem import Problem, Question, pulled_back
-from argand.engine.transforms.exponential.substeps import Table, by_series
+from argand.engine.transforms.exponential.substeps import Table
 from argand.engine.transforms.exponential.terms import terms_of, whole
 
 FEW_SUBSTEPS = 64  # for more, the host looks for a quicker way
-BATCHED_SUBSTEPS = 4096  # if a member needs more, they all go one at a time
-LONG_MEMBER = 16  # elements of b; with a matrix of its own, it is quicker alone on the CPU
 
 
 def expm_multiply(lowering: Lowering, values: Node, pattern: Pattern, b: Node) -> Node:
@@ -42,7 +38,7 @@ def _answer(table: Table, blamed: int | None, question: Question) -> list[Node]:
     given = question.nodes
     parameters = {at: parameter(given[at].shape, given[at].dtype) for at in question.linear}
     inner = question.about([parameters.get(at, x) for at, x in enumerate(given)])
-    single, few = (_by_series(table, inner, most) for most in (1, FEW_SUBSTEPS))
+    single, few = (inner.by_series(table, most) for most in (1, FEW_SUBSTEPS))
     routes, captured = enclose(list(parameters.values()), single + few)
     substeps, _ = table.choose(question.bounds)
     is_single, are_few = substeps.map("equal", 1), substeps.map("less_equal", FEW_SUBSTEPS)
@@ -50,11 +46,6 @@ def _answer(table: Table, blamed: int | None, question: Question) -> list[Node]:
     args = (*given, *flags, *(alias(STOP_GRADIENT, x) for x in captured))
     op = Exponential(table, blamed, question.blank(), routes)
     return Bundle(op, args, [(x.shape, x.dtype) for x in single]).results()
-
-
-def _by_series(table: Table, question: Question, most: int, is_batched: bool = False) -> list[Node]:
-    use = "batch" if is_batched else "gradient" if question.cotangent else "value"
-    return question.answer(table.device, functools.partial(by_series, table, most=most, use=use))
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,23 +99,3 @@ class Exponential(Primitive):
                 backend.device.copy_into(target, result)
 
         yield When(are_many, HostCall(on_host, [*given, *outputs]))
-
-
-@batches(Exponential)
-def _batched(op: Exponential, batch: Batch, node: Node, *args: Node) -> list[Node]:
-    question = op.question.blank()
-    given, b = args[: len(question.nodes)], question.operands[0]
-    has_own_matrix = varies(given[-1], question.bounds.height)
-    if batch.backend.name == "cpu" and has_own_matrix and b.size >= LONG_MEMBER:
-        raise Unbatchable
-    substeps, _ = op.table.choose(question.bounds)
-    is_stiff = substeps.map("less_equal", BATCHED_SUBSTEPS).map("not")
-    width = require(question.bounds.width, is_stiff, _leave_batch)
-    checked = question._replace(bounds=question.bounds._replace(width=width))
-    body, captured = enclose(question.nodes, _by_series(op.table, checked, BATCHED_SUBSTEPS, True))
-    return batch.apply(body, [*given, *captured])
-
-
-def _leave_batch() -> None:
-    """After any member's error, a batch tries its members one at a time."""
-    raise SolveError("expm_multiply: this matrix is too stiff for a batch")

@@ -4,6 +4,7 @@ The change in exp(A) b, as A moves along E and b along c, is the upper half of
 exp([[A, E], [0, A]]) [c; b]. So each derivative is again an exponential, with twice the blocks.
 """
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeAlias
 
@@ -15,6 +16,7 @@ from argand.engine.patterns.pattern import Pattern, make_pattern
 from argand.engine.runtime.device import Device, plan
 from argand.engine.runtime.dtypes import INT64
 from argand.engine.transforms.exponential.bounds import Bounds
+from argand.engine.transforms.exponential.substeps import Table, Use, by_series
 from argand.engine.transforms.exponential.terms import Term
 
 Places: TypeAlias = tuple[tuple[int, int], ...]  # the row and the column of some blocks
@@ -122,6 +124,11 @@ class Question(NamedTuple):
         if not self.cotangent:
             return [result(self.operands)]
         return pulled_back(result, self.operands, self.cotangent, self.wanted)
+
+    def by_series(self, table: Table, most: int, is_batched: bool = False) -> list[Node]:
+        """Its answer, in at most so many substeps."""
+        use: Use = "batch" if is_batched else "gradient" if self.cotangent else "value"
+        return self.answer(table.device, functools.partial(by_series, table, most=most, use=use))
 
 
 def pulled_back(

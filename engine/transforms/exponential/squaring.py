@@ -6,9 +6,10 @@ from argand.engine.ir.node import Constant, Node, literal, zeros
 from argand.engine.ir.primitives.dense import reduce, transpose
 from argand.engine.ir.primitives.matmul import matmul
 from argand.engine.ir.primitives.sparse import gather, segment_sum
+from argand.engine.patterns.identity import identity_pattern
 from argand.engine.patterns.pattern import flat_positions
 from argand.engine.runtime.dtypes import INT64
-from argand.engine.transforms.krylov.matrices import Sparse, identity_pattern
+from argand.engine.transforms.krylov.matrices import Sparse
 from argand.engine.transforms.loops import Nodes, scan
 
 LARGEST_SCALED = 1 / 16  # the numerical radius at which the series below is exact

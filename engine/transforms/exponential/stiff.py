@@ -4,7 +4,6 @@ All work in double precision.
 """
 
 import contextvars
-import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
@@ -25,7 +24,7 @@ from argand.engine.runtime.dtypes import FLOAT64, Array, is_complex
 from argand.engine.transforms.exponential import rational, squaring
 from argand.engine.transforms.exponential.bounds import Bounds, bounds_of
 from argand.engine.transforms.exponential.problem import Question
-from argand.engine.transforms.exponential.substeps import Table, by_series
+from argand.engine.transforms.exponential.substeps import Table
 from argand.engine.transforms.exponential.terms import Term, added, cost_of, shifted, whole
 from argand.engine.transforms.krylov.matrices import Sparse
 
@@ -194,10 +193,9 @@ class _Run:
                 return rational.by_solves(lowering, matrix, b, count, right, most)
 
             question = question.plain() if is_plain else question
-            if route.name != "series":
-                return question.answer(device, on_formed)
-            table, use = Table.on(device, FLOAT64), "gradient" if question.cotangent else "value"
-            return question.answer(device, functools.partial(by_series, table, most=most, use=use))
+            if route.name == "series":
+                return question.by_series(Table.on(device, FLOAT64), most)
+            return question.answer(device, on_formed)
 
         numbers = [route.steps, 0.5**route.steps, self.extent.turn, self.extent.right, -nudge]
         return self._play((route.name, is_plain, most), build, numbers)

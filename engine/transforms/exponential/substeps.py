@@ -1,7 +1,7 @@
 """exp(A) b in as many substeps, of as high a degree, as A's values call for at run time."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -23,6 +23,8 @@ from argand.engine.transforms.exponential.terms import (
     shifted,
 )
 from argand.engine.transforms.loops import Nodes, scan
+
+Use: TypeAlias = Literal["value", "gradient", "batch"]  # what will be made of the nodes
 
 THIN = 1e-5  # a numerical range this near an axis, for its length, is as good as on it
 
@@ -63,12 +65,9 @@ class Table(NamedTuple):
 
 
 def by_series(
-    table: Table, terms: Sequence[Term], bounds: Bounds, b: Node, most: int, use: str
+    table: Table, terms: Sequence[Term], bounds: Bounds, b: Node, most: int, use: Use
 ) -> Node:
-    """In at most so many substeps. The first terms have centres, and their bounds serve for all.
-
-    The `use` is "value", "gradient" or "batch".
-    """
+    """In at most so many substeps. The first terms have centres, and their bounds serve for all."""
     device, real, terms = table.device, table.scale.dtype, list(terms)
     substeps, polynomial = table.choose(bounds)
     step, centre = (1 / substeps).cast(real), literal(0, real)

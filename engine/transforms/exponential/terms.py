@@ -10,12 +10,12 @@ from argand.engine.ir.primitives.dense import broadcast
 from argand.engine.ir.primitives.sparse import Gather, gather
 from argand.engine.ir.subgraph import Parameter
 from argand.engine.patterns import plans
+from argand.engine.patterns.identity import identity_pattern
 from argand.engine.patterns.index import ABSENT, Index, compose, inverse, is_onto
 from argand.engine.patterns.pattern import Pattern
 from argand.engine.runtime.device import HOST, Device, plan
 from argand.engine.runtime.dtypes import DType, is_complex, is_inexact, real_of
 from argand.engine.runtime.traversal import in_order
-from argand.engine.transforms.krylov.matrices import identity_pattern
 
 MOST_TERMS = 64
 FEW_DIAGONALS = 3  # more diagonal terms are added up beforehand

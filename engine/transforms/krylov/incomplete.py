@@ -15,10 +15,11 @@ from argand.engine.ir.instructions import Buffer, Instructions, on_arrays
 from argand.engine.ir.node import Node, Primitive, literal
 from argand.engine.ir.primitives.sparse import segment_sum
 from argand.engine.patterns import plans
+from argand.engine.patterns.identity import identity_pattern
 from argand.engine.patterns.index import Index, grouping
 from argand.engine.runtime.device import HOST
 from argand.engine.runtime.dtypes import INT64, Array, DType, is_complex
-from argand.engine.transforms.krylov.matrices import Sparse, diagonal_entries, identity_pattern
+from argand.engine.transforms.krylov.matrices import Sparse, diagonal_entries
 from argand.engine.transforms.krylov.vectors import length, noise
 
 ROWS_PER_TASK = 32

@@ -171,3 +171,21 @@ def test_tensor_copies_keeps_the_order_and_sums_duplicates(local):
 def test_the_frameworks_stay_optional():
     code = "import argand, sys; argand.tensor([1]); assert not {'torch', 'jax'} & {*sys.modules}"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize("is_loss", [False, True])
+def test_minibatches_of_new_sizes_and_patterns(local, is_loss, monkeypatch):
+    def model(A, x, w):
+        y = ag.tanh(A @ x @ w)
+        return y.sum() if is_loss else y
+
+    wrapped, rng = wrap(local.function(model)), np.random.default_rng(0)
+    for nodes in range(60, 69):
+        if nodes == 67:  # by now neither pass is traced or compiled
+            monkeypatch.delattr("argand.calls.tracing.Captures")
+            monkeypatch.delattr("argand.engine.compiler.reusing.Lowering")
+        A = sp.random_array((nodes, nodes), density=0.1, rng=rng, format="csr")
+        x, w = leaves(rng.normal(size=(nodes, 4)), rng.normal(size=(4, 3)))
+        found, wanted = wrapped(A, x, w), torch.tanh(torch.tensor(A.toarray()) @ x @ w)
+        close(found, wanted.sum() if is_loss else wanted)
+        close(*(torch.autograd.grad(y.sum(), (x, w)) for y in (found, wanted)))

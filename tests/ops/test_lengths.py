@@ -217,3 +217,17 @@ def test_what_cannot_be_recorded_is_compiled(client):
     for nodes in range(30, 35):
         A, b = batch(nodes, nodes)[0] + 9 * sp.eye_array(nodes), np.ones(nodes)
         assert_allclose(A @ (A @ function(A, b)), b)
+
+
+def test_a_new_pattern_is_kept_only_if_it_comes_again(client, counted):
+    function = client.function(with_gradients(lambda A, x, w, picks: ag.tanh(A @ x) @ w))
+    batches, cache = [batch(500 + at, at) for at in range(12)], client.transport.engine.device.cache
+    for args in batches[:6]:
+        function(*args)
+    stores = counted(type(cache), "store")
+    results = [function(*args) for args in batches[6:]]
+    assert not stores
+    assert_same(function(*batches[-1]), results[-1])
+    replays = counted(Templates, "replay")
+    assert_same(function(*batches[-1]), results[-1])
+    assert not replays

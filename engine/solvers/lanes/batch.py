@@ -8,6 +8,7 @@ import numpy as np
 from argand.engine.cpu.assembler import type_of
 from argand.engine.cpu.jit import VECTOR_BITS
 from argand.engine.cpu.launch import compiled
+from argand.engine.cpu.routines import routine
 from argand.engine.ir.instructions import Buffer, Instructions
 from argand.engine.patterns.index import ABSENT, Index
 from argand.engine.runtime.device import HOST, Device, plan
@@ -143,9 +144,30 @@ def _moves(device: Device, schedule: Schedule, positions: Index | None) -> list[
     sources = schedule.sources.ravel()
     if positions:
         sources = np.append(positions.on(device), ABSENT).take(sources)
-    given = np.flatnonzero(sources >= 0)
-    moves = np.stack([(given >> 1) + (given & 1) * schedule.pairs, sources[given]], 1, dtype=INT32)
-    return [np.searchsorted(given, 2 * schedule.stretches).astype(INT32), moves]
+    firsts, moves = schedule.stretches.copy(), np.empty((np.count_nonzero(sources >= 0), 2), INT32)
+    _list_moves(firsts.size - 1, schedule.stretches, schedule.pairs, sources, firsts, moves)
+    return [firsts, moves]
+
+
+@routine
+def _list_moves(
+    count: int,
+    stretches: HostArray,
+    pairs: int,
+    sources: HostArray,
+    firsts: HostArray,
+    moves: HostArray,
+) -> None:
+    move = 0
+    for stretch in range(count):
+        for half in range(2 * stretches[stretch], 2 * stretches[stretch + 1]):
+            if sources[half] >= 0:
+                moves[2 * move], moves[2 * move + 1] = (
+                    (half >> 1) + (half & 1) * pairs,
+                    sources[half],
+                )
+                move += 1
+        firsts[stretch + 1] = move
 
 
 @plan

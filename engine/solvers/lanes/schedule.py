@@ -1,5 +1,7 @@
 """Where the factors of a pattern lie, for its order of pivots."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from argand.engine.cpu.routines import routine
@@ -8,7 +10,7 @@ from argand.engine.runtime.device import HOST
 from argand.engine.runtime.dtypes import INT32, HostArray
 from argand.engine.solvers.analysis.steps import Analysis
 from argand.engine.solvers.analysis.structure import Structure, integers, inverted
-from argand.engine.solvers.sums import in_stages, sorted_by
+from argand.engine.solvers.sums import in_stages
 
 CACHED_PAIRS = 1 << 12  # of a stretch of the tree, which is finished before the next is begun
 
@@ -39,22 +41,20 @@ class Schedule:
         self.parent, self.twins = places[analysis.parent[order]], places[twins[order]]
         self.terms = int(counts @ (counts - 1.0)) // 2  # products, for one triangle
 
-        rows = np.repeat(inverted(self.rows), np.diff(structure.offsets))
-        cols = inverted(self.cols)[structure.cols]
-        is_inside = self.blocks[rows] == self.blocks[cols]
-        inside, outside = np.flatnonzero(is_inside), np.flatnonzero(~is_inside)
-        outside = outside[sorted_by(cols[outside], side)[0]]
-        lengths = np.append(counts[order], np.bincount(cols[outside], minlength=side))
+        matrix = _Matrix(
+            side, structure.offsets, structure.cols, *map(inverted, (self.rows, self.cols))
+        )
+        firsts, grouped = integers(2 * side + 2, 0), np.empty((structure.nnz, 3), INT32)
+        _group_entries(matrix, self.blocks, firsts, grouped)
+        lengths = np.append(counts[order], np.diff(firsts[side:-1]))
         self.starts = offsets_of(HOST, lengths).astype(INT32)
         self.pairs = int(self.starts[-1])
         self.stretches = self.starts[[*np.flatnonzero(np.diff(stretches, prepend=-1)), side, -1]]
         self.below, self.sources = integers(self.pairs), np.full((self.pairs, 2), -1, INT32)
-        first = self.starts[side]
-        self.below[first:], self.sources[first:] = rows[outside], outside[:, None]
-
-        by_row, offsets = sorted_by(np.maximum(rows, cols)[inside], side)
-        entries, scratch = inside[by_row].astype(INT32), (self.starts.copy(), integers(side))
-        _climb(side, offsets, entries, rows, cols, self.parent, self.below, self.sources, *scratch)
+        first, outside = self.starts[side], grouped[firsts[side] :]
+        self.below[first:], self.sources[first:] = outside[:, 1], outside[:, :1]
+        scratch = self.starts.copy(), integers(side)
+        _climb(side, firsts, grouped, self.parent, self.below, self.sources, *scratch)
         self.parts = list(vars(self).values())
 
     @property
@@ -101,13 +101,36 @@ def _number_stages(
             stages[above] = max(stages[above], stage + 2 * min(abs(twins[above] - col), 1))
 
 
+class _Matrix(NamedTuple):
+    side: int
+    offsets: HostArray
+    cols: HostArray
+    of_row: HostArray  # the number of its pivot
+    of_col: HostArray
+
+
+@routine
+def _group_entries(m: _Matrix, blocks: HostArray, firsts: HostArray, grouped: HostArray) -> None:
+    """Lists (entry, i, j) by the later of i and j, and after those the couplings by j."""
+    for is_counting in (True, False):
+        for given in range(m.side):
+            for entry in range(m.offsets[given], m.offsets[given + 1]):
+                row, col = m.of_row[given], m.of_col[m.cols[entry]]
+                group = max(row, col) if blocks[row] == blocks[col] else m.side + col
+                if not is_counting:
+                    at = 3 * firsts[group + 1]
+                    grouped[at], grouped[at + 1], grouped[at + 2] = entry, row, col
+                firsts[group + 1 + is_counting] += 1
+        if is_counting:
+            for group in range(2 * m.side):
+                firsts[group + 2] += firsts[group + 1]
+
+
 @routine
 def _climb(
     side: int,
     offsets: HostArray,
-    entries: HostArray,
-    rows: HostArray,
-    cols: HostArray,
+    grouped: HostArray,
     parent: HostArray,
     below: HostArray,
     sources: HostArray,
@@ -120,15 +143,15 @@ def _climb(
         below[filled[row]] = row
         filled[row] += 1
         for at in range(offsets[row], offsets[row + 1]):
-            entry = entries[at]
-            start = min(rows[entry], cols[entry])
+            entry, i, j = grouped[3 * at], grouped[3 * at + 1], grouped[3 * at + 2]
+            start = min(i, j)
             col = start
             while seen[col] != row:
                 seen[col] = row
                 below[filled[col]] = row
                 filled[col] += 1
                 col = parent[col]
-            if rows[entry] == row:
+            if i == row:
                 sources[2 * filled[start] - 2] = entry
-            if cols[entry] == row:
+            if j == row:
                 sources[2 * filled[start] - 1] = entry

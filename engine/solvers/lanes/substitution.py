@@ -13,6 +13,7 @@ from argand.engine.solvers.lanes.schedule import Schedule
 from argand.engine.solvers.sums import sorted_by
 
 COLLECTS, PAIRED = 1, 2  # the bits of a line's kind
+FORWARD, BACK, COUPLINGS = range(3)
 
 
 class Line(NamedTuple):
@@ -29,6 +30,9 @@ class Line(NamedTuple):
     kind: HostArray
     twin: HostArray  # its unknown
     twin_pivot: HostArray
+
+
+FIELDS = len(Line._fields)
 
 
 class Substitution(NamedTuple):
@@ -54,25 +58,49 @@ def substitution(device: Device, schedule: Schedule, adjoint: bool, in_twos: boo
     side, starts, blocks = schedule.structure.side, schedule.starts, schedule.blocks
     given, unknowns = (schedule.cols, schedule.rows) if adjoint else (schedule.rows, schedule.cols)
     twins, levels = schedule.twins if in_twos else integers(side, -1), integers(side, 0)
-    _level_blocks(side, sorted_by(blocks, side)[0], starts[side:], schedule.below, blocks, levels)
-
-    def table(cols: HostArray, first: HostArray, end: HostArray, twin: HostArray) -> HostArray:
-        kind = np.where(twin < 0, 0, PAIRED)
-        return np.stack([cols, first, end, kind, unknowns[twin], starts[twin]], 1, dtype=INT32)
-
-    cols = np.delete(np.arange(side), twins[twins >= 0])
-    forward = table(cols, starts[cols] + 1, starts[cols + 1], twins[cols])
-    backward = forward[::-1].copy()
-    Line(*backward.T).kind[:] |= COLLECTS
-    coupled = np.flatnonzero(np.diff(starts[side:]))
-    couplings = starts[side + coupled], starts[side + coupled + 1], integers(coupled.size, -1)
-    lines = np.concatenate([forward, backward, table(coupled, *couplings)])
-    if coupled.size:
-        lines = lines[sorted_by(levels[blocks[lines[:, 0]]], side)[0]]
-    lines = lines[::-1].copy() if adjoint else lines
-    fields = Line(*lines.T)
-    fields.own[:], fields.kind[:] = unknowns[fields.own], fields.kind ^ (COLLECTS * adjoint)
+    if is_coupled := schedule.pairs > starts[side]:
+        by_block = sorted_by(blocks, side)[0]
+        _level_blocks(side, by_block, starts[side:], schedule.below, blocks, levels)
+    coupled = np.count_nonzero(np.diff(starts[side:])) if is_coupled else 0
+    count = 2 * np.count_nonzero(twins < 0) + coupled
+    lines, scratch = np.empty((count, FIELDS), INT32), (np.zeros(side, bool), integers(side + 1, 0))
+    _list_lines(side, starts, twins, levels.take(blocks), unknowns, int(adjoint), *scratch, lines)
     return Substitution(given.take(inverted(unknowns)), lines, unknowns.take(schedule.below))
+
+
+@routine
+def _list_lines(
+    side: int,
+    starts: HostArray,
+    twins: HostArray,
+    levels: HostArray,
+    unknowns: HostArray,
+    adjoint: int,
+    is_twin: HostArray,
+    places: HostArray,
+    lines: HostArray,
+) -> None:
+    """Level by level of the columns, and in each the lines forward, back, and of couplings."""
+    for col in range(side):
+        if twins[col] >= 0:
+            is_twin[twins[col]] = 1
+    for col in range(side):
+        is_coupled = starts[side + col + 1] > starts[side + col]
+        places[levels[col] + 1] += 2 - 2 * is_twin[col] + is_coupled
+    for level in range(side):
+        places[level + 1] += places[level]
+    for sweep in (FORWARD, BACK, COUPLINGS):
+        for turn in range(side):
+            col = side - turn - 1 if sweep == BACK else turn
+            at, twin = (side + col, -1) if sweep == COUPLINGS else (col, twins[col])
+            first, end = starts[at] + (sweep != COUPLINGS), starts[at + 1]
+            if end > first if sweep == COUPLINGS else is_twin[col] == 0:
+                place = places[levels[col]]
+                places[levels[col]] = place + 1
+                line = lines[FIELDS * (places[side] - place - 1 if adjoint else place) :]
+                kind = COLLECTS * (adjoint ^ (sweep == BACK)) + PAIRED * (twin >= 0)
+                line[0], line[1], line[2], line[3] = unknowns[col], first, end, kind
+                line[4], line[5] = unknowns[max(twin, 0)], starts[max(twin, 0)]
 
 
 @routine

@@ -16,7 +16,7 @@ THRESHOLDS = (0.01, 1.0)  # a pivot's least share of the largest in its column, 
 TRIES = 3  # with ever more room, after which the order that suits any pivots is given up
 
 
-def on_host(matrix: Matrix, checkpoint: Checkpoint) -> Iterator[Factors]:
+def on_host(matrix: Matrix, checkpoint: Checkpoint, is_reused: bool = False) -> Iterator[Factors]:
     """Each is made only when it is asked for. There may be none, if the matrix is singular."""
     structure, values, _ = matrix
     fills_up = choice.fills_up(structure)
@@ -26,7 +26,7 @@ def on_host(matrix: Matrix, checkpoint: Checkpoint) -> Iterator[Factors]:
             order = order_for(HOST, structure, None)
             yield from _if_any(sparse.factor(order, values, checkpoint, tries=TRIES))
         if has_fronts:
-            yield from attempts(structure, values, checkpoint)
+            yield from attempts(structure, values, checkpoint, is_reused)
     if fills_up:
         yield DenseLU(matrix, None, checkpoint)
     matching = by_weight(structure, abs(values))

@@ -45,6 +45,7 @@ class Factor(Primitive):
     is_input: bool
     peers: set[int] = field(compare=False)  # has an item for each of the graph's matrices on it
     backend: Backend = field(compare=False)
+    is_reused: bool = False  # whether the factors will serve many solves, as in an iteration
 
     def __call__(self, values: Node, source: Node) -> Node | None:
         """None for a batch whose factors would be too large to hold at once."""
@@ -99,13 +100,13 @@ class Factor(Primitive):
         checkpoint: Checkpoint,
         source: Array = None,
     ) -> reuse.Lease[Ladder]:
-        device, key = backend.device, (self.system, values.dtype, member)
+        device, key = backend.device, (self.system, values.dtype, member, self.is_reused)
 
         def attempts(matrix: Matrix, checkpoint: Checkpoint) -> Iterator[Factors]:
             if factors := backend.factor(matrix):
                 yield factors
                 del factors  # before the next are made
-            yield from on_host(matrix, checkpoint)
+            yield from on_host(matrix, checkpoint, self.is_reused)
 
         def make(values: HostArray) -> Ladder:
             with (

@@ -127,12 +127,12 @@ class OffBy:
 
 @pytest.mark.parametrize("errors", [[1e-4], [3.0, 0.0], [np.nan, 0.3, 1e-9]])
 def test_poor_factors_are_refined_or_replaced(cpu, in_fronts, monkeypatch, errors):
-    monkeypatch.setattr(direct, "on_host", lambda matrix, _: (OffBy(matrix, x) for x in errors))
+    monkeypatch.setattr(direct, "on_host", lambda matrix, *_: (OffBy(matrix, x) for x in errors))
     assert_solves(cpu, of_kind("complex"), normal(144), 1e-12)
 
 
 def test_a_solution_that_refinement_cannot_mend_is_refused(cpu, in_fronts, monkeypatch):
-    monkeypatch.setattr(direct, "on_host", lambda matrix, _: iter([OffBy(matrix, 0.09)]))
+    monkeypatch.setattr(direct, "on_host", lambda matrix, *_: iter([OffBy(matrix, 0.09)]))
     with pytest.raises(ag.SolveError, match=r"residual reached is \d"):
         cpu.run(ag.solve(np.array([[2.0]]), np.ones(1)))
 

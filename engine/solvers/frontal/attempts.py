@@ -14,11 +14,12 @@ from argand.engine.solvers.frontal.lines import Kind
 from argand.engine.solvers.frontal.symmetry import symmetry_of
 
 # Single precision halves the time to factor, but each solve then takes several substitutions.
-SINGLE_FROM = {"d": 300, "D": 130}  # multiplications for each entry of the factors
+SINGLE_FROM = {"d": 220, "D": 85}  # multiplications for each entry of the factors
+REUSED = 8  # times as many, for factors that will serve many solves
 
 
 def attempts(
-    structure: Structure, values: HostArray, checkpoint: Checkpoint
+    structure: Structure, values: HostArray, checkpoint: Checkpoint, is_reused: bool = False
 ) -> Iterator[FrontalFactors]:
     """Nothing is checked here. The values are finite, and in double precision."""
 
@@ -31,7 +32,7 @@ def attempts(
         symmetry = symmetry_of(structure, values)
         shape = (1, symmetry.is_hermitian) if symmetry else (2, False)
         scales = symmetry.scales if symmetry else None
-        if analysis.work * shape[0] > SINGLE_FROM[char] * analysis.entries:
+        if analysis.work * shape[0] > SINGLE_FROM[char] * REUSED**is_reused * analysis.entries:
             yield factored(Kind("f" if char == "d" else "F", *shape), scales)
         yield factored(Kind(char, *shape), scales)
     rows = matching.by_weight(structure, abs(values)).rows

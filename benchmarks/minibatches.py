@@ -1,7 +1,8 @@
 """The graph network's training step with a new pattern and size each time, beside PyTorch.
 
 A step takes a minibatch as SciPy and NumPy arrays, and gives the loss and its gradients. Sampling
-is not timed. PyTorch's step is written in several ways, and its quickest counts.
+is not timed. PyTorch's step is written in several ways, and its quickest counts. The first steps,
+in which Argand compiles, are timed on their own.
 """
 
 import argparse
@@ -23,7 +24,7 @@ from benchmarks.examples import check
 from examples import graph_network
 from examples.graph_network import Graph, Network
 
-STEPS_PER_TURN = 5
+STEPS_PER_TURN = 10
 
 
 def ours(client: ag.Client) -> Iterator[tuple[str, Fn]]:
@@ -51,16 +52,13 @@ def theirs() -> Iterator[tuple[str, Fn]]:
         yield f"torch, {way}", functools.partial(step, spread_of)
 
 
-def race(client: ag.Client, nodes: int, rounds: int) -> dict[str, float]:
-    """Median seconds for a step. No contender sees a minibatch twice."""
+def race(client: ag.Client, nodes: int, rounds: int) -> dict[str, list[float]]:
+    """The seconds of each step. No contender sees a minibatch twice."""
     rng = np.random.default_rng(0)
     network, steps = Network(2 * nodes, rng), dict([*ours(client), *theirs()])
     parameters = [x.numpy(force=True) for x in graph_network.first_parameters(0.1)]
-    first = network.minibatch(rng)
-    for name, step in steps.items():
-        check(name, step(first, *parameters), steps["argand"](first, *parameters))
     times: dict[str, list[float]] = {name: [] for name in steps}
-    for _ in range(rounds):
+    for _ in range(1 + rounds):
         for name, step in steps.items():
             calls = [
                 functools.partial(step, network.minibatch(rng), *parameters)
@@ -68,7 +66,11 @@ def race(client: ag.Client, nodes: int, rounds: int) -> dict[str, float]:
             ]
             machine.settle()
             times[name] += [machine.seconds(call, "cpu") for call in calls]
-    return {name: statistics.median(each) for name, each in times.items()}
+    last = network.minibatch(rng)
+    results = {name: step(last, *parameters) for name, step in steps.items()}
+    for name, result in results.items():
+        check(name, result, results["argand"])
+    return times
 
 
 def memory(client: ag.Client, nodes: int, steps: int) -> Iterator[tuple[int, float]]:
@@ -98,9 +100,15 @@ def main() -> None:
                     print(f"  {done:6} steps{megabytes:8.0f} MB", flush=True)
                 continue
             times = race(client, nodes, args.rounds)
-            best = min(seconds for name, seconds in times.items() if name.startswith("torch"))
-            for name, seconds in times.items():
-                print(f"  {name:32}{1e3 * seconds:9.2f} ms{best / seconds:7.2f}×", flush=True)
+            usual = {name: statistics.median(each[STEPS_PER_TURN:]) for name, each in times.items()}
+            best = min(seconds for name, seconds in usual.items() if name.startswith("torch"))
+            for name, seconds in usual.items():
+                print(
+                    f"  {name:32}{1e3 * seconds:9.2f} ms{best / seconds:7.2f}×,"
+                    f" after {1e3 * sum(times[name][:STEPS_PER_TURN]):6.0f} ms"
+                    f" for the first {STEPS_PER_TURN}",
+                    flush=True,
+                )
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from argand.engine.ir.instructions import Buffer, Call
 from argand.engine.patterns.index import Index
 from argand.engine.runtime.device import HOST, HOST_CACHE
 from argand.engine.runtime.dtypes import HostArray
-from argand.engine.runtime.recording import remade
+from argand.engine.runtime.remaking import remade
 from argand.engine.runtime.symbols import pinned, recorded
 
 TASK_BYTES = 1 << 18

@@ -88,6 +88,8 @@ class Op:
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """A call like an earlier one, of tensors and then plain attrs, is not checked again."""
+        if THREAD.recording:  # lengths may be symbols, which can't be looked up
+            return self._apply(args, kwargs, None)
         typed: list[Any] = [*kwargs]
         for arg in (*args, *kwargs.values()) if kwargs else args:
             if type(arg) is Tensor:
@@ -96,11 +98,7 @@ class Op:
                 typed += type(arg), arg
             else:
                 return self._apply(args, kwargs, None)
-        try:
-            seen = self._seen.get(key := tuple(typed))
-        except TypeError:  # a length is a symbol
-            return self._apply(args, kwargs, None)
-        if seen:
+        if seen := self._seen.get(key := tuple(typed)):
             spec, call, count = seen
             return Tensor(spec, None, call, args[:count])
         return self._apply(args, kwargs, key)

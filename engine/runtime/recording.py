@@ -9,7 +9,6 @@ from typing import Any, TypeVar
 import numpy as np
 
 from argand.engine.runtime.remaking import Remaker
-from argand.engine.runtime.remaking import remade as remade
 from argand.engine.runtime.spec import UNKNOWN
 from argand.engine.runtime.symbols import THREAD, Symbol, is_only_itself, recording_of, refuse
 

@@ -115,7 +115,7 @@ class Symbol:
 
     def __hash__(self) -> int:
         if not is_only_itself(self._value):
-            raise TypeError("a symbol has no hash")
+            refuse("a symbol is hashed")
         return id(self)
 
     # Python wants true numbers and text from these.

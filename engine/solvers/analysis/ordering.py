@@ -8,7 +8,14 @@ from argand.engine.runtime.dtypes import INT32, HostArray
 from argand.engine.solvers import aside
 from argand.engine.solvers.analysis.dissection import Dissection, search_order
 from argand.engine.solvers.analysis.minimum_degree import minimum_degree
-from argand.engine.solvers.analysis.structure import Graph, graph_of, integers, inverted, renumbered
+from argand.engine.solvers.analysis.structure import (
+    Graph,
+    graph_of,
+    integers,
+    inverted,
+    is_scattered,
+    renumbered,
+)
 from argand.engine.solvers.analysis.tree import Tree, tree_of
 from argand.engine.solvers.sums import sorted_by
 
@@ -16,23 +23,16 @@ HUB_DEGREE = 5  # times the root of the size; such a node would make every order
 MESH_DEGREE = 3.5  # on average; a graph with more is likely to be worth dissecting
 WORTH_DISSECTING = 100  # multiplications for each edge, with minimum degree
 FEWEST_EDGES = 20_000  # in a graph that is worth another thread, or new numbers
-SCATTERED = 1 / 8  # of the size: the median distance between the numbers of neighbours
 
 
 def best_tree(graph: Graph, leader: HostArray | None) -> Tree:
     """Hubs go last, and each other node straight after its `leader`."""
-    if graph.nnz < FEWEST_EDGES or not _is_scattered(graph):
+    if graph.nnz < FEWEST_EDGES or not is_scattered(graph.offsets, graph.ends):
         return _best_tree(graph, leader)
     nodes = search_order(graph)  # with which every later step misses the cache far less
     leader = None if leader is None else inverted(nodes)[leader[nodes]]
     tree = _best_tree(renumbered(graph, nodes), leader)
     return tree._replace(order=nodes[tree.order])
-
-
-def _is_scattered(graph: Graph) -> bool:
-    edges = np.arange(0, graph.nnz, graph.nnz // 101)
-    nodes = np.searchsorted(graph.offsets, edges, side="right") - 1
-    return bool(np.sort(abs(graph.ends[edges] - nodes))[50] > SCATTERED * graph.size)
 
 
 def _best_tree(graph: Graph, leader: HostArray | None) -> Tree:

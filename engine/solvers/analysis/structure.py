@@ -8,6 +8,8 @@ from argand.engine.cpu.routines import routine
 from argand.engine.runtime.dtypes import INT32, HostArray
 from argand.engine.solvers import aside
 
+SCATTERED = 1 / 8  # of the side
+
 
 class Structure:
     """Sorted CSR with no duplicates. Plans are cached on its identity."""
@@ -44,6 +46,13 @@ def inverted(order: HostArray) -> HostArray:
     places = integers(order.size)
     places[order] = np.arange(order.size, dtype=INT32)
     return places
+
+
+def is_scattered(offsets: HostArray, ends: HostArray) -> bool:
+    """Whether most entries of a large pattern are far from its diagonal."""
+    sample = np.arange(0, ends.size, ends.size // 101)
+    nodes = np.searchsorted(offsets, sample.astype(offsets.dtype), side="right") - 1
+    return bool(np.sort(abs(ends[sample] - nodes))[50] > SCATTERED * offsets.size)
 
 
 def graph_of(pattern: Structure | Graph, size: int, of_row: HostArray, of_col: HostArray) -> Graph:

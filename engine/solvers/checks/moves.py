@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import TypeAlias
 
 from argand.engine.cpu.assembler import DOUBLE, I32, I64, Code, Pointer, Register, Variable
+from argand.engine.cpu.streaming import prefetch
 from argand.engine.solvers.checks.lines import Walk
 from argand.engine.solvers.packets import Packet, magnitude, zeros
 from argand.engine.solvers.tiles import Tile, Tiles, Values
@@ -70,7 +71,7 @@ def pack_code(packet: Packet) -> Code:
     return code
 
 
-def load_code(packet: Packet, adjoint: bool) -> Code:
+def load_code(packet: Packet, adjoint: bool, fetches: bool) -> Code:
     """The columns of b, then the probe, then zeros.
 
     The probe is random, with each row scaled to the size of that row of the matrix.
@@ -85,7 +86,10 @@ def load_code(packet: Packet, adjoint: bool) -> Code:
         with code.when(column.equals(probe)), code.loop(*tile.rows) as number:
             value, weight = values.of(group), Variable(zeros(probe, entry))
             line = walk.line(number)
+            ahead, last = walk.ahead(number, batch.side)
             with code.loop(*walk.terms(line)) as term:
+                if fetches:
+                    prefetch(value(walk.entry((term + ahead).at_most(last))), ahead=0)
                 weight.set(weight.get() + magnitude(value(walk.entry(term)).load(entry)))
             random = _noise(line, packet.parts)
             repeated = random.pick([*range(packet.parts)] * packet.members)

@@ -88,7 +88,7 @@ class Refinement(NamedTuple):
 
         def measure(is_first: bool) -> Iterator[Instructions]:
             variant = demands.adjoint, is_first, demands.is_narrow, longest > residuals.LONG_LINE
-            kernel = compiled(residuals.residual_code, packet, *variant)
+            kernel = compiled(residuals.residual_code, packet, *variant, lines.is_scattered)
             launch = tiled(kernel, slabs, pieces, matrix_bytes + 3 * vector_bytes)
             yield launch(*batch, *values, probe, *lines.arrays, left, measures, state, found, given)
             judge = Launcher(compiled(residuals.judge_code, packet), 1, 0)
@@ -99,7 +99,7 @@ class Refinement(NamedTuple):
         def load() -> Iterator[Instructions]:
             if given is not b:
                 nbytes = blocks * vector_bytes + (matrix_bytes // 2 if demands.probes else 0)
-                kernel = compiled(moves.load_code, packet, demands.adjoint)
+                kernel = compiled(moves.load_code, packet, demands.adjoint, lines.is_scattered)
                 launch = tiled(kernel, groups, pieces, nbytes)
                 yield launch(*batch, *values, probe, *lines.arrays, given, b)
 

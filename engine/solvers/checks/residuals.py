@@ -1,6 +1,7 @@
 """Kernels that measure solutions, judge them, and correct those that can still gain."""
 
 from argand.engine.cpu.assembler import DOUBLE, I8, I64, Code, Register, Variable
+from argand.engine.cpu.streaming import prefetch
 from argand.engine.solvers.checks.lines import Walk
 from argand.engine.solvers.checks.moves import Batch
 from argand.engine.solvers.packets import Packet, Remainder, bits, magnitude, zeros
@@ -23,7 +24,12 @@ PREVIOUS, ACTIVE, FLOOR = STATE = range(3)
 
 
 def residual_code(
-    packet: Packet, adjoint: bool, is_first: bool, is_narrow: bool, has_long_lines: bool
+    packet: Packet,
+    adjoint: bool,
+    is_first: bool,
+    is_narrow: bool,
+    has_long_lines: bool,
+    fetches: bool,
 ) -> Code:
     """b - A x, and the relative change in the entries of A and b that would make x exact.
 
@@ -39,6 +45,10 @@ def residual_code(
     def subtract(start: Register, first: Register, end: Register) -> Register:
         remainder = Remainder(start, packet.is_complex, adjoint)
         with code.loop(first, end) as term:
+            if fetches:
+                later = (term + ahead).at_most(last)
+                prefetch(value(walk.entry(later)), ahead=0)
+                prefetch(x.at(walk.other(later) * row), 8 * row, ahead=0)
             coefficient = value(walk.entry(term))
             unknown = x.at(walk.other(term) * row).load(row)
             remainder.subtract(packet.coefficient(coefficient), unknown)
@@ -65,6 +75,7 @@ def residual_code(
         with code.loop(*tile.rows) as number:
             own = walk.line(number)
             at = own * row
+            ahead, last = walk.ahead(number, batch.side)
             weight, sizes = Variable(zero), Variable(zero)
             line = b.at(at).load(row), *walk.terms(own)
             left = subtract_in_blocks(*line) if has_long_lines else subtract(*line)

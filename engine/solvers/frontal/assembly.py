@@ -63,49 +63,32 @@ def updates_of(
 
 
 @inlined
-def assemble(
-    kind: Kind, fronts: Fronts, matrix: Matrix, updates: Updates, f: Front, t: Tile
-) -> None:
-    for side in range(kind.triangles):
-        _clear(
-            kind, f, t, f.panels[1] if side else f.panels[0], f.updates[1] if side else f.updates[0]
-        )
+def begin_panel(kind: Kind, fronts: Fronts, matrix: Matrix, f: Front, t: Tile) -> None:
+    height = kind.height
+    for row in range(t.top, t.bottom, height):
+        start = block_start(row, f.pivots, height)
+        for column in range(t.left, min(t.right, row + height, f.pivots)):
+            for side in kind.sides:
+                lines.store(f.panels[side][start + column * height :], lines.zeros(f.inverses))
     _add_entries(kind, fronts, matrix, f, t)
-    child = fronts.child[f.number]
-    while child >= 0:
-        places, count = fronts.places[fronts.links[child] :], fronts.below[child]
-        first, end = rows_before(places, count, t.top), rows_before(places, count, t.bottom)
-        left, right = rows_before(places, count, t.left), rows_before(places, count, t.right)
-        middle = min(max(rows_before(places, count, f.top), left), right)
-        given = updates_of(kind, fronts, updates, child)
-        for side in range(kind.triangles):
-            source = given[1] if side else given[0]
-            panel, update = (
-                f.panels[1] if side else f.panels[0],
-                f.updates[1] if side else f.updates[0],
-            )
-            if left < middle:
-                _add_update(
-                    kind, panel, f.pivots, 0, source, places, Tile(first, end, left, middle)
-                )
-            if middle < right:
-                _add_update(
-                    kind, update, t.bottom, f.top, source, places, Tile(first, end, middle, right)
-                )
-        child = fronts.sibling[child]
 
 
 @inlined
-def _clear(kind: Kind, f: Front, t: Tile, panel: HostArray, update: HostArray) -> None:
-    height = kind.height
-    for row in range(t.top, t.bottom, height):
-        end, block = min(t.right, row + height), panel[block_start(row, f.pivots, height) :]
-        for column in range(t.left, min(end, f.pivots)):
-            lines.store(block[column * height :], lines.zeros(block))
-        block = update[update_size(row - f.top, height) :]
-        for column in range(max(t.left - f.top, 0), end - f.top, len(GROUP)):
-            for step in GROUP:
-                lines.store(block[(column + step) * height :], lines.zeros(block))
+def add_children(
+    kind: Kind, fronts: Fronts, updates: Updates, f: Front, t: Tile, is_panel: bool
+) -> None:
+    """To the tile's part of the panels, or of the updates."""
+    child, targets = fronts.child[f.number], f.panels if is_panel else f.updates
+    start, stop = (t.left, min(t.right, f.top)) if is_panel else (max(t.left, f.top), t.right)
+    shape = (f.pivots, 0) if is_panel else (t.bottom, f.top)
+    while child >= 0:
+        places, count = fronts.places[fronts.links[child] :], fronts.below[child]
+        edges = [rows_before(places, count, place) for place in (t.top, t.bottom, start, stop)]
+        given = updates_of(kind, fronts, updates, child)
+        for side in range(kind.triangles if edges[2] < edges[3] else 0):
+            target, source = targets[1] if side else targets[0], given[1] if side else given[0]
+            _add_update(kind, target, *shape, source, places, Tile(*edges))
+        child = fronts.sibling[child]
 
 
 @inlined

@@ -14,7 +14,8 @@ from argand.engine.solvers.frontal.assembly import (
     Matrix,
     Tile,
     Updates,
-    assemble,
+    add_children,
+    begin_panel,
     updates_of,
 )
 from argand.engine.solvers.frontal.fronts import (
@@ -74,11 +75,15 @@ def factor(
             f, below = _front(kind, fronts, number, out, held, own), fronts.below[number]
             top, end = f.top, f.top + padded(below, len(GROUP))
             t = Tile(job[2], min(job[3], top + padded(below, height)), job[4], min(job[5], end))
-            assemble(kind, fronts, matrix, own, f, t)
+            if t.left < f.pivots:
+                begin_panel(kind, fronts, matrix, f, t)
+                add_children(kind, fronts, own, f, t, True)
             if t.left > 0:
                 _take_off_earlier(kind, f, t, held)
             if t.left < f.pivots:
                 _eliminate(kind, f, t, held, f.pivots - 1 if below == 0 else -1, out.is_perturbed)
+            if t.right > top:  # after its own products, so that it needn't be cleared first
+                add_children(kind, fronts, own, f, t, False)
             for side in range(kind.triangles if fronts.is_packed[number] else 0):
                 home = out.triangles[side * out.triangle + fronts.panels[number] :]
                 made = f.panels[1] if side else f.panels[0]
@@ -127,7 +132,8 @@ def _take_off_earlier(kind: Kind, f: Front, t: Tile, held: HostArray) -> None:
                     end = min(end, f.pivots)
                 else:
                     block = update[update_size(row - f.top, height) - f.top * height :]
-                _take_off(kind, block, t.left, end, held, other[start * height :], f.pivots, depth)
+                is_new, rows = start == 0 and t.left >= f.pivots, other[start * height :]
+                _take_off(kind, block, t.left, end, held, rows, f.pivots, depth, is_new)
 
 
 @inlined
@@ -147,12 +153,16 @@ def _take_off(
     other: HostArray,
     pivots: int,
     depth: int,
+    is_new: bool,
 ) -> None:
+    """A block that is new counts as zeros."""
     for column in range(left, right, len(GROUP)):
-        place = block[column * kind.height :]
-        sums = differences(
-            kind, place, held, other[row_start(column, pivots, kind.height) :], depth, True
-        )
+        place, rows = block[column * kind.height :], other[row_start(column, pivots, kind.height) :]
+        sums = [lines.zeros(place) for _ in GROUP]
+        if not is_new:
+            for step in GROUP:
+                sums[step] = lines.load(place[step * kind.height :])
+        _subtract(kind, sums, held, rows, depth, True)
         for step in GROUP:
             if column + step >= right:
                 break
@@ -164,15 +174,22 @@ def differences(
     kind: Kind, place: HostArray, held: HostArray, rows: HostArray, depth: int, is_held: bool
 ) -> list[HostArray]:
     """A group of lines, less the products of the held lines and a group of rows."""
+    sums = [lines.load(place[step * kind.height :]) for step in GROUP]
+    _subtract(kind, sums, held, rows, depth, is_held)
+    return [sums[step] for step in GROUP]
+
+
+@inlined
+def _subtract(
+    kind: Kind, sums: list[HostArray], held: HostArray, rows: HostArray, depth: int, is_held: bool
+) -> None:
     height = kind.height
-    sums = [lines.load(place[step * height :]) for step in GROUP]
     for at in range(0, depth * height, height):
         operand = lines.operand(lines.load(held[at:]), kind.is_complex, kind.is_hermitian)
         if is_held and kind.is_complex:
             operand = operand[0], lines.load(held[at + TURNED * height :])
         for step in GROUP:
             sums[step] = lines.minus(sums[step], operand, rows[at + step :])
-    return [sums[step] for step in GROUP]
 
 
 @routine
@@ -196,7 +213,7 @@ def _eliminate(
             )
             other = f.panels[0] if side else f.panels[kind.triangles - 1]
             target, end = update[update_size(row - f.top, height) - f.top * height :], row + height
-            _take_off(kind, target, f.top, min(t.right, end), mine, other, f.pivots, f.pivots)
+            _take_off(kind, target, f.top, min(t.right, end), mine, other, f.pivots, f.pivots, True)
         for column in range(row, min(right, row + height), len(GROUP)):
             _pivot_group(kind, f, held, column, t.left, last, is_perturbed)
 

@@ -61,23 +61,24 @@ def require_used(wrt: Tensor, sources: Ancestry, name: str = "wrt", op: str = "g
         )
 
 
-class _Grad(Op):
-    """Checks a request's nodes as `argand.grad` checks its arguments."""
+class Differentiation(Op):
+    """Checks a request's nodes as the SDK checks its arguments. `out` comes before each `wrt`."""
 
     _latest = threading.local()  # a run of nodes with one `out` shares one search
 
     def from_wire(self, args: Sequence[Any], attrs: dict[str, Any]) -> Any:
-        gradient = super().from_wire(args, attrs)
+        derivative = super().from_wire(args, attrs)
         if not attrs.get("allow_unused"):
-            out, wrt = gradient.args[:2]
+            out, *rest = derivative.args
             sources = getattr(self._latest, "sources", None)
             if sources is None or sources.ends[0] is not out:
                 sources = self._latest.sources = Ancestry(out)
-            require_used(wrt, sources)
-        return gradient
+            for wrt in rest[: (len(rest) + 1) // 2]:  # the others are tangents, or a cotangent
+                require_used(wrt, sources, op=self.name)
+        return derivative
 
 
-OPS["grad"] = _Grad("grad", GROUP, grad)
+OPS["grad"] = Differentiation("grad", GROUP, grad)
 
 
 @op(GROUP)

@@ -6,20 +6,21 @@ from collections.abc import Sequence
 from argand.engine.compiler.lowering import Lowered, Lowering
 from argand.engine.errors import GraphError
 from argand.engine.ops.attrs import Flag
-from argand.engine.ops.autodiff import GROUP
+from argand.engine.ops.autodiff import GROUP, Differentiation
 from argand.engine.ops.layout import sample
 from argand.engine.ops.rules import same_shape
 from argand.engine.ops.table import Rule, op
 from argand.engine.runtime.dtypes import INT32, is_complex, is_inexact, promote
 from argand.engine.runtime.spec import UNKNOWN, Spec
+from argand.engine.tensors.graph import OPS
 from argand.engine.transforms.derivatives import linear
 
 
 @op(GROUP)
-def jvp(tensors: Sequence[Spec]) -> Rule:
+def jvp(tensors: Sequence[Spec], allow_unused: Flag = False) -> Rule:
     """The change in `out` along the tangents, in its format, type and pattern.
 
-    The tensors are `out`, then each `wrt`, then a tangent for each.
+    The tensors are `out`, then each `wrt`, then a tangent for each. `allow_unused` is as in grad.
     """
     out, count = tensors[0], len(tensors) // 2
     if len(tensors) % 2 == 0:
@@ -43,10 +44,10 @@ def jvp(tensors: Sequence[Spec]) -> Rule:
 
 
 @op(GROUP)
-def jacobian(out: Spec, wrt: Spec, conjugate: Flag = False) -> Rule:
+def jacobian(out: Spec, wrt: Spec, conjugate: Flag = False, allow_unused: Flag = False) -> Rule:
     """A CSR matrix with a row for each value that `out` stores, and a column for each of `wrt`'s.
 
-    For a complex `wrt` it is ∂out/∂z, or with `conjugate` ∂out/∂z̄.
+    For a complex `wrt` it is ∂out/∂z, or with `conjugate` ∂out/∂z̄. `allow_unused` is as in grad.
     """
     _check_inexact("out", out)
     _check_inexact("wrt", wrt)
@@ -56,10 +57,12 @@ def jacobian(out: Spec, wrt: Spec, conjugate: Flag = False) -> Rule:
         from argand.engine.transforms.derivatives.jacobian import jacobian  # loads the solvers
 
         pattern, picked = jacobian(lowering, out.values, wrt.values, conjugate)
-        values = picked.node()
-        return Lowered(values, pattern)
+        return Lowered(picked.node(), pattern)
 
     return Rule(Spec("csr", shape, promote([out.dtype, wrt.dtype], []), 2, INT32, UNKNOWN), lower)
+
+
+OPS.update({rule.__name__: Differentiation(rule.__name__, GROUP, rule) for rule in (jvp, jacobian)})
 
 
 def _check_inexact(name: str, x: Spec) -> None:

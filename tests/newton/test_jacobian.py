@@ -1,5 +1,6 @@
 """Jacobians and tangents: their values, their patterns, their cost and their own derivatives."""
 
+import httpx
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -189,3 +190,21 @@ def test_mistakes_are_named():
     ]:
         with pytest.raises(ag.GraphError, match=message):
             call()
+
+
+@pytest.mark.parametrize(("op", "args"), [("jvp", ["y", "z", "z"]), ("jacobian", ["y", "z"])])
+def test_a_raw_request_must_use_its_wrt(server, op, args):
+    def post(**attrs):
+        x = {"format": "dense", "dtype": "float64", "shape": [2], "values": [1, 2]}
+        nodes = [
+            {"id": "y", "op": "sin", "args": ["x"]},
+            {"id": "dy", "op": op, "args": args, "attrs": attrs},
+        ]
+        request = {"inputs": {"x": x, "z": x}, "nodes": nodes, "outputs": ["dy"]}
+        return httpx.post(f"{server.url}/v1/run", json=request, trust_env=False)
+
+    assert f"{op}: out was not computed from wrt" in post().text
+    assert not any(post(allow_unused=True).json()["outputs"]["dy"]["values"])
+    x, z = ag.tensor(1.0), ag.tensor(2.0)
+    with ag.connect(server.url) as client:
+        assert client.run(ag.jvp([2 * x, 3 * z], [x, z], [1.0, 1.0])) == (2, 3)

@@ -19,9 +19,9 @@ def jvp(out: Any, wrt: Any, tangent: Any, allow_unused: bool = False) -> Any:
     effects are summed. A `wrt` that `out` was not computed from is an error, unless `allow_unused`.
     """
     (outs, arrangement), (wrts, structure) = unnest(out), unnest(wrt)
-    _check("jvp", outs, wrts, allow_unused)
+    attrs = _checked("jvp", outs, wrts, allow_unused)
     tangents = list(map(as_tensor, structure.leaves_of(tangent, "jvp: tangent")))
-    return arrangement.rebuild([OPS["jvp"]([x, *wrts, *tangents]) for x in outs])
+    return arrangement.rebuild([OPS["jvp"]([x, *wrts, *tangents], **attrs) for x in outs])
 
 
 def jacobian(out: Any, wrt: Any, conjugate: bool = False, allow_unused: bool = False) -> Any:
@@ -32,13 +32,16 @@ def jacobian(out: Any, wrt: Any, conjugate: bool = False, allow_unused: bool = F
     of a gradient is a sparse Hessian. Nests give a nest like `out`, of nests like `wrt`.
     """
     (outs, arrangement), (wrts, structure) = unnest(out), unnest(wrt)
-    _check("jacobian", outs, wrts, allow_unused)
+    attrs = _checked("jacobian", outs, wrts, allow_unused)
     return arrangement.rebuild(
-        [structure.rebuild([OPS["jacobian"](y, x, conjugate) for x in wrts]) for y in outs]
+        [structure.rebuild([OPS["jacobian"](y, x, conjugate, **attrs) for x in wrts]) for y in outs]
     )
 
 
-def _check(name: str, outs: Sequence[Any], wrts: Sequence[Any], allow_unused: bool) -> None:
+def _checked(
+    name: str, outs: Sequence[Any], wrts: Sequence[Any], allow_unused: bool
+) -> dict[str, bool]:
+    """The attrs for each node. It is enough if one of several `outs` uses a `wrt`."""
     for x in (*outs, *wrts):
         if not isinstance(x, Tensor):
             raise GraphError(
@@ -48,6 +51,7 @@ def _check(name: str, outs: Sequence[Any], wrts: Sequence[Any], allow_unused: bo
     sources = Ancestry(*outs)
     for at, x in enumerate([] if allow_unused else wrts):
         require_used(x, sources, f"item {at} of wrt" if wrts[1:] else "wrt", name)
+    return {"allow_unused": True} if allow_unused or outs[1:] else {}
 
 
 method(jvp)

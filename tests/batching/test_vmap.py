@@ -7,6 +7,7 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose
 
 import argand as ag
+from argand.engine.ir.tape import Tape
 from argand.engine.solvers.lanes.batch import Batch
 from argand.engine.transforms.batching import sizing
 from tests.loops.unrolled import assert_same
@@ -89,6 +90,9 @@ PROGRAMS = {
     "in while_loop": lambda vmap, A, W, b, xs: ag.while_loop(
         lambda xs: ag.norm(xs) > 0.3, vmap(lambda x: ag.solve(A, x * (1 + 0.1 * b))), xs
     ),
+    "elementwise": lambda vmap, A, W, b, xs: vmap(lambda x, w: ag.sin(x * b) * w)(xs, xs[:, 0]),
+    "sums": lambda vmap, A, W, b, xs: vmap(lambda x: x * b / ag.sum(x * x.conj() + 1))(xs),
+    "own products": lambda vmap, A, W, b, xs: vmap(lambda x: (A * x).conj() @ (A * x) @ A @ b)(xs),
 }  # fmt: skip
 
 # After the first, the cotangent of a member depends on the others.
@@ -236,6 +240,23 @@ def test_an_error_names_the_first_member_at_fault(anywhere, small_groups, name):
         anywhere.run(ag.vmap(fn)(members))
     with pytest.raises(error, match=r"member 1 of vmap: .*member 3 of vmap"):
         anywhere.run(ag.vmap(ag.vmap(fn))(members.reshape(3, 10)))
+
+
+@pytest.mark.parametrize("name", FAILURES)
+def test_one_group_names_its_member_too(anywhere, name):
+    fn, good, bad, error = FAILURES[name]
+    members = np.array([[good] * 3, [good, good, bad]])
+    with pytest.raises(error, match="member 2 of vmap"):
+        anywhere.run(ag.scan(lambda _, row: (0, ag.vmap(fn)(row)), 0, members)[1])
+
+
+def test_a_scan_of_batched_solves_stays_on_the_tape(client, monkeypatch):
+    monkeypatch.setattr(Tape, "call_host", lambda *_: pytest.fail("it came back to Python"))
+    step = ag.vmap(lambda x: ag.solve(ag.diag(1 + x * x), x))
+    last, _ = ag.scan(lambda xs, _: (step(xs), None), xs := np.arange(15.0).reshape(5, 3), None, 4)
+    for _ in range(4):
+        xs = xs / (1 + xs * xs)
+    assert_allclose(client.run(last), xs)
 
 
 def test_members_that_fail_are_nan_alone(anywhere):

@@ -8,6 +8,7 @@ from argand.engine.ir.node import Input, Node, zeros
 from argand.engine.ir.primitives import dense
 from argand.engine.ir.subgraph import Subgraph, parameter
 from argand.engine.transforms.batching.dense import members_first, members_last
+from argand.engine.transforms.batching.elementwise import in_rows
 from argand.engine.transforms.batching.sizing import Sizes, measure
 from argand.engine.transforms.batching.table import Batch, Unbatchable
 from argand.engine.transforms.batching.totals import summed_early, totals
@@ -66,12 +67,18 @@ class Job(NamedTuple):
         if size == 1:
             results = [y.reshape((y.size, 1)) for y in self.body.apply([*xs, *shared])]
             return results[: self.stacked], results[self.stacked :]
+        if self.sizes.is_elementwise:
+            results = in_rows(self.body, [*xs, *shared], size)
+            sums = [dense.reduce(y, [0]).reshape((y.shape[1], 1)) for y in results[self.stacked :]]
+            return results[: self.stacked], sums
         batch = Batch(backend, size)
         new = batch.nodes(self.body, [*(members_last(x, size) for x in xs), *shared])
-        sums = totals(batch, summed_early(self._terms), new)
+        early = totals(batch, summed_early(self._terms), new)
 
         def columns(y: Node) -> Node:
             return batch.widened(new[y], y, (y.size,))
 
         ys = [members_first(columns(y), size) for y in self.body.results[: self.stacked]]
-        return ys, [sums[y].reshape((y.size, 1)) if y in sums else columns(y) for y in self._terms]
+        return ys, [
+            early[y].reshape((y.size, 1)) if y in early else columns(y) for y in self._terms
+        ]

@@ -20,9 +20,8 @@ from argand.engine.ir.instructions import (
     HostCall,
     Instructions,
 )
-from argand.engine.ir.node import Bundle, Node, Result
+from argand.engine.ir.node import Node
 from argand.engine.ir.primitives.matmul import Matmul
-from argand.engine.ir.primitives.taking import Require
 from argand.engine.ir.subgraph import Subgraph
 from argand.engine.ir.tape import Tape
 from argand.engine.runtime.buffers import ALIGNMENT
@@ -32,9 +31,8 @@ from argand.engine.runtime.forks import computed_once
 from argand.engine.runtime.threads import POOL
 from argand.engine.runtime.traversal import in_order
 from argand.engine.transforms.batching.groups import Job
+from argand.engine.transforms.batching.rescuing import attempted
 from argand.engine.transforms.batching.sizing import LARGE_MEMBER
-from argand.engine.transforms.batching.table import has_rule
-from argand.engine.transforms.loops import Scan
 
 MEMBERS_ERRORS = (SolveError, GraphError, TensorError)  # which one member's values can cause
 
@@ -58,10 +56,12 @@ def run_in_groups(
 ) -> Instructions:
     size = job.group(backend)
     stripes = list(_cut(job.members, size, job.sizes.stripe(size, job.members // size)))
-    if len(stripes) == 1 and not any(map(_may_fail, _within(job.body))):
-        return compute(backend, job.stripe(backend, *stripes[0][1:]), outputs, inputs)
     runner = Stripes(backend, job, stripes, outputs[: job.stacked])
-    return HostCall(runner.run, [*outputs, *inputs], holds=list(runner.tapes.values()))
+    if len(stripes) > 1:
+        return HostCall(runner.run, [*outputs, *inputs], holds=list(runner.tapes.values()))
+    instructions = compute(backend, job.stripe(backend, *stripes[0][1:]), outputs, inputs)
+    rescue = HostCall(runner.run_singly, [*outputs, *inputs])
+    return attempted(backend, instructions, MEMBERS_ERRORS, rescue)
 
 
 def _cut(members: int, size: int, length: int) -> Iterator[Stripe]:
@@ -85,9 +85,15 @@ class Stripes:
             from argand.engine.solvers.pivoting.blas import ONE_THREAD  # SciPy's is slow to load
 
             self._blas = ONE_THREAD
-        self.tapes = {kind: self._tape(*kind) for kind in {stripe[1:] for stripe in stripes}}
-        peak = max(tape.peak for tape in self.tapes.values())
-        self._fitting = max(1, backend.device.budget.limit // max(4 * peak, 1))  # threads
+
+    @computed_once
+    def tapes(self) -> dict[tuple[int, ...], Tape]:
+        return {kind: self._tape(*kind) for kind in {stripe[1:] for stripe in self.stripes}}
+
+    def run_singly(self, checkpoint: Checkpoint, *arrays: Array) -> None:
+        job, count = self.job, len(self.job.body.results)
+        terms = self._singly(self.stripes[0], arrays[: job.stacked], arrays[count:], checkpoint)
+        _InOrder(arrays[job.stacked : count]).add(0, terms)
 
     def run(self, checkpoint: Checkpoint, *arrays: Array) -> None:
         job, count = self.job, len(self.job.body.results)
@@ -116,11 +122,11 @@ class Stripes:
             except BaseException as error:
                 failures[number if isinstance(error, MEMBERS_ERRORS) else -1] = error
 
-        # Of several stripes, none reports on its own loops.
-        context = contextvars.Context if len(self.stripes) > 1 else contextvars.copy_context
+        peak = max(tape.peak for tape in self.tapes.values())
+        threads = min(self.threads, max(1, self.backend.device.budget.limit // max(4 * peak, 1)))
         try:
             with self._blas:
-                POOL.share(lambda: context().run(work), min(self.threads, self._fitting))
+                POOL.share(lambda: contextvars.Context().run(work), threads)  # with no follower
             if failures:
                 raise failures[min(failures)]
         except BaseException:
@@ -134,15 +140,24 @@ class Stripes:
         inputs: Sequence[Array],
         checkpoint: Checkpoint,
     ) -> list[Array]:
-        """If it fails, its members go one at a time, which shows whose fault that is.
-
-        It may be nobody's: a loop goes on working for members that have already stopped.
-        """
         try:
             return self._play(self.tapes[stripe[1:]], stripe, stacks, inputs, checkpoint)
         except MEMBERS_ERRORS as error:
             if stripe.stop - stripe.start == 1:
                 raise of_member(stripe.start, error) from None
+        return self._singly(stripe, stacks, inputs, checkpoint)
+
+    def _singly(
+        self,
+        stripe: Stripe,
+        stacks: Sequence[Array],
+        inputs: Sequence[Array],
+        checkpoint: Checkpoint,
+    ) -> list[Array]:
+        """After a failure, which shows whose fault that was.
+
+        It may be nobody's: a loop goes on working for members that have already stopped.
+        """
         sums: list[Array] = []
         for member in range(stripe.start, stripe.stop):
             try:
@@ -224,11 +239,3 @@ def _within(body: Subgraph) -> Iterator[Node]:
         yield node
         if isinstance(inner := getattr(node.op, "body", None), Subgraph):
             yield from _within(inner)
-
-
-def _may_fail(node: Node) -> bool:
-    """Whether one member's values might cause an error. They might in any unknown primitive."""
-    op = node.op
-    if isinstance(node, Bundle):
-        return bool(op.plan.overrun) if isinstance(op, Scan) else not hasattr(op, "body")
-    return isinstance(op, Require) or not (has_rule(op) or isinstance(op, Result) or not node.args)

@@ -4,10 +4,11 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from argand.engine.ir.backend import Backend
-from argand.engine.ir.node import Alias, Fill, Map, Node, Sum
+from argand.engine.ir.node import SUM, Alias, Fill, Map, Node, Sum
 from argand.engine.ir.primitives.dense import Broadcast, Place, Reduce, Reinterpret, Window
 from argand.engine.ir.primitives.matmul import Matmul
 from argand.engine.ir.subgraph import Subgraph
+from argand.engine.transforms.batching.elementwise import is_elementwise
 from argand.engine.transforms.batching.table import dependents
 from argand.engine.transforms.batching.totals import summed_early
 from argand.engine.transforms.loops import Scan
@@ -34,10 +35,14 @@ class Sizes(NamedTuple):
     shared: int
     has_loops: bool
     is_contiguous: bool  # whether its work is in vectors even without other members
+    is_elementwise: bool  # or that and its sums, which need no transposes
+    is_one_pass: bool  # whether it holds nothing but its results, so that groups gain nothing
 
     def group(self, backend: Backend, members: int) -> int:
         """Small enough for the cache, but large enough to repay reading what the members share."""
         on_cpu, room = backend.name == "cpu", max(GROUP_BYTES[backend.name], self.shared)
+        if self.is_one_pass:
+            return members
         if on_cpu and self.is_contiguous and self.busiest >= LONG_MEMBER:
             return 1
         size = max(room // self.busiest, FEWEST if self.busiest <= LARGE_MEMBER else 1)
@@ -66,6 +71,7 @@ def measure(body: Subgraph, sliced: int, stacked: int) -> Sizes:
         is_own_product = isinstance(node.op, Matmul) and own.issuperset(node.args)
         return not node.args or is_own_product or isinstance(node.op, CONTIGUOUS)
 
+    elementwise = is_elementwise(own) and all(x.size for x in (*own, *body.results))
     return Sizes(
         _largest(kept.union(body.results[:stacked], *(nodes for nodes, _ in loops))),
         _largest(innermost or kept),
@@ -73,6 +79,8 @@ def measure(body: Subgraph, sliced: int, stacked: int) -> Sizes:
         sum(x.nbytes for x in body.inputs[sliced:]),
         bool(loops),
         all(map(is_contiguous, own)),
+        elementwise,
+        elementwise and stacked == len(body.results) and not any(x.op is SUM for x in own),
     )
 
 

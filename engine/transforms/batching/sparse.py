@@ -12,15 +12,18 @@ from argand.engine.ir.primitives.sparse import (
     Gather,
     Sddmm,
     SegmentSum,
+    Spgemm,
     Spmm,
     gather,
     segment_sum,
 )
 from argand.engine.patterns.index import Index, grouping
+from argand.engine.patterns.terms import count_terms, terms_of
 from argand.engine.runtime.device import HOST
-from argand.engine.transforms.batching.table import Batch, batches, varies
+from argand.engine.transforms.batching.table import Batch, Unbatchable, batches, varies
 
 LONGEST_SUM = 256  # terms that may be added one after the other
+TERMS_FOR_EACH_ENTRY, MOST_TERMS = 16, 1 << 18  # of a sparse product whose terms are listed
 
 
 @batches(Gather)
@@ -64,6 +67,23 @@ def _sddmm(op: Sddmm, batch: Batch, node: Node, u: Node, v: Node) -> Node:
         dense.broadcast(_rows(x, at, op.width), terms) for x, at in ((u, op.rows), (v, op.cols))
     )
     return dense.reduce(_product(u, v, op.conjugate), [1])
+
+
+@batches(Spgemm)
+def _spgemm(op: Spgemm, batch: Batch, node: Node, *args: Node) -> Node:
+    """As a matrix that has one factor's value for each term, times the other's."""
+    most = TERMS_FOR_EACH_ENTRY * max(x.size for x in (node, *node.args))
+    if count_terms(op.product) > min(most, MOST_TERMS):
+        raise Unbatchable
+    targets, *entries = terms_of(HOST, op.product, op.target)
+    first, second = (1, 0) if varies(args[0], node.args[0]) else (0, 1)
+    product = Spmm(targets, entries[second], (op.conjugate[first], op.conjugate[second]))
+    operands = (
+        gather(node.args[first].reshape((entries[first].bound,)), entries[first]),
+        node.args[second],
+    )
+    one = Node(product, operands, (node.size, 1), node.dtype)
+    return _spmm(product, batch, one, _rows(args[first], entries[first], 1), args[second])
 
 
 def _has_short_rows(rows: Index) -> bool:

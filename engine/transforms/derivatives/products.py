@@ -5,8 +5,8 @@ import numpy as np
 from argand.engine.ir.node import Node
 from argand.engine.ir.primitives.matmul import Matmul
 from argand.engine.ir.primitives.sparse import Conjugate, Sddmm, Spgemm, Spmm
-from argand.engine.patterns.index import Index, Rows, Runs
-from argand.engine.patterns.products import terms_before
+from argand.engine.patterns.index import Index
+from argand.engine.patterns.terms import count_terms, terms_of
 from argand.engine.runtime.device import HOST
 from argand.engine.runtime.dtypes import INT64, HostArray
 from argand.engine.transforms.derivatives.composing import Given, columns_of, composes
@@ -27,15 +27,9 @@ def _sddmm(op: Sddmm, node: Node, given: Given) -> Derivative:
 
 @composes(Spgemm)
 def _spgemm(op: Spgemm, node: Node, given: Given) -> Derivative:
-    a, b, c = op.product
-    before = terms_before(HOST, a, b)
-    columns_of(given).admit(int(before[-1]))
-    in_a = np.repeat(np.arange(a.cols.size), np.diff(before))
-    in_b = np.arange(in_a.size) + (b.offsets.on(HOST)[a.cols.on(HOST)] - before[:-1])[in_a]
-    keys = _row_keys(a, c.cols.bound)[in_a] + b.cols.on(HOST)[in_b]
-    in_c = np.searchsorted(_row_keys(c, c.cols.bound) + c.cols.on(HOST), keys)
-    terms = {"c": (in_c, in_a, in_b), "a": (in_a, in_c, in_b), "b": (in_b, in_c, in_a)}
-    return _of_terms(node, given, op.conjugate, *terms[op.target])
+    columns_of(given).admit(count_terms(op.product))
+    terms = [x.on(HOST).astype(INT64) for x in terms_of(HOST, op.product, op.target)]
+    return _of_terms(node, given, op.conjugate, *terms)
 
 
 @composes(Matmul)
@@ -66,7 +60,3 @@ def _sampled(given: Given, rows: Index, cols: Index, width: int) -> list[HostArr
     entries, within = np.divmod(np.arange(rows.size * width), width)
     by_row, by_col = (x.on(HOST).astype(INT64)[entries] * width + within for x in (rows, cols))
     return [by_row, entries, by_col]
-
-
-def _row_keys(matrix: Rows, width: int) -> HostArray:
-    return np.asarray(Runs(matrix.offsets).on(HOST).astype(INT64) * width)

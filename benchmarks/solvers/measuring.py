@@ -78,6 +78,9 @@ def measure(
         times.append(time.perf_counter() - start)
     if times:
         found |= {"seconds": statistics.median(times), "bytes": _memory("VmHWM") - before}
+        problem.check(*results)
+        problem.values[:] = problem.A.data  # again, since a check would have spoilt the peak
+        results = job(problem.values, problem.b)
     problem.check(*results)
     return found
 

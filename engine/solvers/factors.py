@@ -76,9 +76,9 @@ class Factors(NamedTuple):
         return (_from_columns(x) if in_parts else x).reshape(b.shape).cast(dtype), failed
 
 
-def factor(lowering: Lowering, pattern: Pattern, values: Node) -> Factors:
+def factor(lowering: Lowering, pattern: Pattern, values: Node, is_reused: bool = False) -> Factors:
     """`values` is (entries,) or (entries, members). A pattern with three axes is one matrix, with
-    those of its batch along the diagonal."""
+    those of its batch along the diagonal. Factors that will serve many solves are `is_reused`."""
     members, backend = math.prod(values.shape[1:]), lowering.backend
     system, schedule = planned(lowering, pattern, members)
     source = values
@@ -87,7 +87,7 @@ def factor(lowering: Lowering, pattern: Pattern, values: Node) -> Factors:
     peers: set[int] = lowering.shared(system, set)
     peers.add(id(source))
     is_input = isinstance(source.op, Input) and lowering.is_sparse_input(source.op.number)
-    op = Factor(system, schedule, members, is_input, peers, backend)
+    op = Factor(system, schedule, members, is_input, peers, backend, is_reused)
     wide = gather(values, system.order).cast(np.promote_types(values.dtype, FLOAT64))
     return Factors(op, wide, op(wide, source) or literal(0, BOOL), lowering.step)
 

@@ -122,10 +122,12 @@ def eliminate(
 @inlined
 def _reach(s: Scratch, row: int, step: int, count: int) -> int:
     """Notes that the column has an entry in this row. Gives the new count of free rows."""
-    is_new, owner = s.seen[row] != step, min(s.step_of[row], step)
-    s.seen[row], s.free[count] = step, row
-    _await(s, owner)
-    count += is_new & (owner == step)
+    if s.step_of[row] < step:
+        _await(s, s.step_of[row])
+    else:
+        s.free[count] = row
+        count += s.seen[row] != step
+        s.seen[row] = step
     return count
 
 

@@ -8,13 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from argand.engine.cpu.routines import routine
+from argand.engine.gpu import judging
 from argand.engine.gpu.compiler import THREADS, from_file
 from argand.engine.gpu.device import GpuDevice
 from argand.engine.ir.instructions import Buffer, Instructions
-from argand.engine.runtime.device import HOST, Device, plan
+from argand.engine.runtime.device import Device, plan
 from argand.engine.runtime.dtypes import COMPLEX128, FLOAT64, INT32, Array, HostArray
 from argand.engine.solvers.analysis.structure import integers
-from argand.engine.solvers.checks import refinement, residuals
 from argand.engine.solvers.demands import Demands
 from argand.engine.solvers.lanes.elimination import list_sums
 from argand.engine.solvers.lanes.schedule import Schedule, stages_of
@@ -77,15 +77,14 @@ class GpuBatch:
             ADJOINT=demands.adjoint and dtype == COMPLEX128,
             CHECKS=checks,
             VECTORS=vectors,
-            REFINEMENTS=residuals.REFINEMENTS,
-            LONG_LINE=residuals.LONG_LINE,
+            **judging.SETTINGS,
         )
         stages, lists = _substitution(device, schedule, demands.adjoint)
-        judging = _judging(device, schedule, demands, dtype == COMPLEX128) if checks else [None] * 5
+        rules = judging.arguments(device, schedule.structure, demands, dtype.itemsize // 8)
         blocks = self._groups * (columns + demands.probes)
         scratch = Buffer(blocks * vectors * side * self._width, dtype)
         sizes = side, self._members, self._width, schedule.pairs, columns
-        settings = *sizes, demands.probes, demands.is_narrow, stages, *lists, *judging
+        settings = *sizes, demands.probes, demands.is_narrow, stages, *lists, *rules
         work = stages * STAGE_WORK + 8 * self.kept * (columns + demands.probes) + scratch.nbytes
         launch = kernel.bind(blocks * THREADS, *settings, work=work)
         return launch(scratch, x, suspects, b, values, kept)
@@ -169,22 +168,6 @@ def _earliest(
             stages[done] = max(stages[done], stages[done - side] + 1)
         for at in range(starts[done], starts[done + 1]):
             stages[steps[by_need[at]]] = max(stages[steps[by_need[at]]], stages[done] + 1)
-
-
-def _judging(device: Device, schedule: Schedule, demands: Demands, is_complex: bool) -> list[Array]:
-    longest = np.diff(refinement.lines_of(HOST, schedule.structure, demands.adjoint).ends).max()
-    constants = residuals.EPSILON, residuals.TINY, residuals.NEGLIGIBLE
-    limits = np.append(refinement.limits(demands, is_complex, int(longest)), constants)
-    return [*_lines_and_noise(device, schedule, demands.adjoint, is_complex), device.upload(limits)]
-
-
-@plan
-def _lines_and_noise(
-    device: Device, schedule: Schedule, adjoint: bool, is_complex: bool
-) -> list[Array]:
-    lines = refinement.lines_of(HOST, schedule.structure, adjoint)
-    noise = refinement.noise_of(HOST, schedule.structure.side * (1 + is_complex))
-    return [*_uploaded(device, *lines), device.upload(noise)]
 
 
 def _uploaded(device: Device, *lists: HostArray) -> list[Array]:

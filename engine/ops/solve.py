@@ -13,7 +13,6 @@ from argand.engine.ops.layout import densify, fully_sparse
 from argand.engine.ops.linalg import GROUP
 from argand.engine.ops.rules import broadcast_shapes, common_dtype, differ, same_shape
 from argand.engine.ops.table import Rule, op
-from argand.engine.patterns import plans
 from argand.engine.runtime.dtypes import (
     FLOAT64,
     DType,
@@ -145,11 +144,11 @@ def _solve_directly(lowering: Lowering, A: Lowered, b: Node, errors: Any, result
     """b has the rows of one member after those of another."""
     # Imported on first use, since a client that only sends graphs has no use for them.
     from argand.engine.solvers.factors import factor
-    from argand.engine.solvers.system import repeated
+    from argand.engine.solvers.system import full_pattern, repeated
 
     device, (batch, side, _) = lowering.device, (1, *A.shape)[-3:]
     if not A.pattern:
-        shared = [lowering.shared((factor, side), lambda: plans.expand(device, None, (side, side)))]
+        shared = [lowering.shared((factor, side), lambda: full_pattern(device, side))]
     else:
         key, A = (factor, A.pattern, A.shape), fully_sparse(device, A)
         pattern = lowering.shared(key, lambda: A.stored)

@@ -1,10 +1,20 @@
 """A square pattern as solvers see it. A batch is one matrix, with its members on the diagonal."""
 
+import numpy as np
+
 from argand.engine.errors import LimitError
 from argand.engine.patterns import plans
-from argand.engine.patterns.index import grouping, inverse
-from argand.engine.patterns.pattern import Pattern, flat_positions, folded_rows, make_pattern
+from argand.engine.patterns.index import Index, Rows, grouping, inverse
+from argand.engine.patterns.pattern import (
+    Pattern,
+    flat_positions,
+    folded_rows,
+    from_rows,
+    make_pattern,
+)
 from argand.engine.runtime.device import HOST, Device, plan
+from argand.engine.runtime.dtypes import index_dtype_for
+from argand.engine.solvers import aside
 from argand.engine.solvers.analysis.structure import Structure
 
 
@@ -35,6 +45,17 @@ class System:
 @plan
 def system_of(device: Device, pattern: Pattern) -> System:
     return System(device, pattern)
+
+
+@plan
+def full_pattern(device: Device, side: int) -> Pattern:
+    """Of a dense matrix, which can be long in the making."""
+    device.budget.require(4 * side * side, "the indices")
+    cols = aside.call(
+        side * side // 16, np.tile, np.arange(side, dtype=index_dtype_for(side)), side
+    )
+    offsets = Index(HOST, np.arange(side + 1) * side, side * side + 1)
+    return from_rows(Rows(offsets, Index(HOST, cols, side)))
 
 
 @plan

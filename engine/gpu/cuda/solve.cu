@@ -1,9 +1,7 @@
 // Solves with the factors from factor.cu, and refines until each solution passes or stops gaining,
-// by the rules of solvers/checks/residuals.py. A block has one column of `width` members. The column
-// past the last is the probe, which tests the matrices. Members that fail become `suspects`.
-
-enum { ERROR, RESIDUAL, SCALE, LARGEST, SQUARES, TERMS, GIVEN, MEASURES };  // four maxima, then sums
-enum { TOLERANCE, PROBE_RESIDUAL, GAIN, MOST, ROUNDING, ENTRYWISE, EPSILON, TINY, NEGLIGIBLE };
+// by the rules of solvers/checks/residuals.py, whose names and constants come through judging.py.
+// A block has one column of `width` members. The column past the last is the probe, which tests the
+// matrices. Members that fail become `suspects`.
 
 INLINE f64 combined(int kind, f64 a, f64 b) { return kind > LARGEST ? a + b : a < b ? b : a; }
 INLINE f64 scaled(f64 x, f64 factor) { return x * factor; }
@@ -58,9 +56,9 @@ struct Team {
 
 KERNEL run(TURN, i64 side, i64 members, i64 width, i64 pairs, i64 columns, i64 probes,
            i64 is_narrow, i64 stages, In<i32> starts, In<i32> steps, In<i32> step_ends,
-           In<i32> step_terms, In<i32> lines, In<i32> line_ends, In<i32> line_terms, In<T> noise,
-           In<f64> limits, T* scratch, Out<T> out, bool* suspects, In<T> b, In<T> values,
-           In<T> all_factors) {
+           In<i32> step_terms, In<i32> lines, In<i32> offsets, In<i32> others, In<i32> places,
+           In<T> noise, In<f64> limits, T* scratch, Out<T> out, bool* suspects, In<T> b,
+           In<T> values, In<T> all_factors) {
   ONLY_IN_TURN;
   const Team team{width, threadIdx.x / u32(width), THREADS / u32(width)};
   const i64 group = blockIdx.x / (columns + probes), column = blockIdx.x % (columns + probes);
@@ -77,8 +75,8 @@ KERNEL run(TURN, i64 side, i64 members, i64 width, i64 pairs, i64 columns, i64 p
       continue;
     }
     f64 weight = 0;
-    for (i64 term = line_ends[number]; term < line_ends[number + 1]; term++) {
-      weight += size_of(entries[line_terms[2 * term] * members]);
+    for (i64 term = offsets[lines[number]]; term < offsets[lines[number] + 1]; term++) {
+      weight += size_of(entries[places[term] * members]);
     }
     given[lines[number] * width] = scaled(noise[lines[number]], weight);
   }
@@ -93,12 +91,12 @@ KERNEL run(TURN, i64 side, i64 members, i64 width, i64 pairs, i64 columns, i64 p
     for (int step = 0;; step++) {
       f64 measures[MEASURES] = {};
       for (i64 number = team.worker; number < side; number += team.workers) {
-        const i64 at = lines[number] * width, end = line_ends[number + 1];
+        const i64 at = lines[number] * width, end = offsets[lines[number] + 1];
         T remainder = given[at], part{};
         f64 weight = 0, total = 0;
-        for (i64 term = line_ends[number]; term < end; term++) {
-          const T entry = conjugate_if(ADJOINT, entries[line_terms[2 * term] * members]);
-          const T unknown = x[line_terms[2 * term + 1] * width];
+        for (i64 term = offsets[lines[number]]; term < end; term++) {
+          const T entry = conjugate_if(ADJOINT, entries[places[term] * members]);
+          const T unknown = x[others[term] * width];
           part = multiply_add(-entry, unknown, part);
           if (term % LONG_LINE == 0) remainder = remainder + part, part = T{};
           weight += size_of(entry);
@@ -109,7 +107,10 @@ KERNEL run(TURN, i64 side, i64 members, i64 width, i64 pairs, i64 columns, i64 p
         const f64 residual = size_of(remainder) + (is_probe ? total * limits[EPSILON] : 0);
         const f64 scale = is_probe ? right : total + right + limits[TINY] + slack;
         const f64 error = residual / scale;
-        const f64 found[] = {error, residual, scale, size_of(x[at]), error * error, total, right};
+        f64 found[MEASURES];
+        found[ERROR] = error, found[RESIDUAL] = residual, found[SCALE] = scale;
+        found[LARGEST] = size_of(x[at]), found[SQUARES] = error * error;
+        found[TERMS] = total, found[GIVEN] = right;
 #pragma unroll
         for (int kind = 0; kind < MEASURES; kind++) {
           measures[kind] = combined(kind, measures[kind], found[kind]);

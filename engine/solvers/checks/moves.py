@@ -9,6 +9,7 @@ from argand.engine.solvers.checks.lines import Walk
 from argand.engine.solvers.packets import Packet, magnitude, zeros
 from argand.engine.solvers.tiles import Tile, Tiles, Values
 
+LEAST_NOISE = 0.25
 MIXERS = 0x61C8864680B583EB, 0x5851F42D4C957F2D, 0x2545F4914F6CDD1D  # odd, and with no pattern
 
 Move: TypeAlias = Callable[[Register, Register, Pointer, int], None]
@@ -111,7 +112,7 @@ def _noise(line: Register, parts: int) -> Register:
         bits ^= bits >> 32 & 0xFFFFFFFF
     halves = bits.cast("bitcast", I32.times(2)).pick(range(parts))
     uniform = halves.cast("sitofp", DOUBLE.times(parts)) * 2.0**-31
-    return uniform + (uniform < 0.0).choose(uniform.like(-0.25), 0.25)
+    return uniform + (uniform < 0.0).choose(uniform.like(-LEAST_NOISE), LEAST_NOISE)
 
 
 def store_code(packet: Packet) -> Code:

@@ -7,14 +7,12 @@ import numpy as np
 
 from argand.engine.cpu.launch import Launcher, compiled
 from argand.engine.ir.instructions import Buffer, Instructions, Loop
-from argand.engine.runtime.device import HOST, Device, plan
-from argand.engine.runtime.dtypes import BOOL, FLOAT64, INT32, INT64, HostArray
-from argand.engine.solvers import aside
+from argand.engine.runtime.device import HOST
+from argand.engine.runtime.dtypes import BOOL, FLOAT64, INT64
 from argand.engine.solvers.analysis.structure import Structure
-from argand.engine.solvers.checks import lines as walks
 from argand.engine.solvers.checks import moves, residuals
+from argand.engine.solvers.checks.lines import lines_of
 from argand.engine.solvers.demands import Demands
-from argand.engine.solvers.sums import Sums, sums_of
 from argand.engine.solvers.tiles import Counter, Located, Round, rounds, tiled
 
 Substitute: TypeAlias = Callable[[Buffer, Buffer], Instructions]  # (x, b), both in slabs
@@ -26,7 +24,6 @@ PROBE_RESIDUAL = (1e-6, 1e-3)
 ROUNDED_RESIDUAL = 0.02
 ENTRYWISE = 100  # times the tolerance, which bounds the backward error as a whole
 GAIN = 2.0
-NEIGHBOURS = 256  # rows that may be taken in any order without leaving the cache
 
 
 class Refinement(NamedTuple):
@@ -72,7 +69,7 @@ class Refinement(NamedTuple):
         """`batch` has the arguments of a moves.Batch."""
         structure, demands, (packet, groups, blocks) = self.structure, self.demands, self.round
         side, slabs = structure.side, self.round.slabs
-        lines = walks.lines_of(HOST, structure, demands.adjoint)
+        lines = lines_of(HOST, structure, demands.adjoint)
         pieces, probe = lines.pieces, self.columns if demands.probes else -1
         found, left, change = (Buffer(slabs * side * packet.row, FLOAT64) for _ in range(3))
         change = left if self.is_in_place else change
@@ -80,9 +77,9 @@ class Refinement(NamedTuple):
         given = b if is_one_slab else left  # then loaded again for each step, to save memory
         found = x if is_one_slab and not self.is_supplied else found
         state = Buffer(slabs * len(residuals.STATE) * packet.row, FLOAT64)
-        measures = Buffer(slabs * len(pieces) * len(residuals.MEASURES) * packet.row, FLOAT64)
+        measures = Buffer(slabs * len(pieces) * len(residuals.Measure) * packet.row, FLOAT64)
         longest = lines.longest
-        bounds = limits(demands, packet.is_complex, longest, self.gain)
+        bounds = np.array(limits_for(demands, packet.is_complex, longest, self.gain))
         steps, again = Buffer(1, INT64), Buffer(1, BOOL)
         vector_bytes, matrix_bytes = 8 * side * packet.row, 8 * structure.nnz * max(packet.row, 4)
 
@@ -116,30 +113,10 @@ class Refinement(NamedTuple):
             yield store(*batch, x, found)
 
 
-def limits(demands: Demands, is_complex: bool, longest_line: int, gain: float = GAIN) -> HostArray:
-    """What `judge_code` judges by."""
+def limits_for(
+    demands: Demands, is_complex: bool, longest_line: int, gain: float = GAIN
+) -> residuals.Limits:
     noise = 4 * residuals.EPSILON * longest_line**0.5  # of the residual itself
     whole, entrywise = (max(times * (demands.tolerance or 0), noise) for times in (1, ENTRYWISE))
     probe, rounding = PROBE_RESIDUAL[is_complex], demands.rounding / ROUNDED_RESIDUAL
-    return np.array([whole, probe, gain, demands.largest, rounding, entrywise])
-
-
-@plan
-def lines_of(device: Device, structure: Structure, adjoint: bool) -> Sums:
-    """The rows of A, or its columns."""
-
-    def listed(structure: Structure) -> Sums:
-        rows, stages = structure.rows(), np.arange(structure.side) // NEIGHBOURS
-        lines, others = (structure.cols, rows) if adjoint else (rows, structure.cols)
-        return sums_of(stages, lines, np.arange(structure.nnz, dtype=INT32), others)
-
-    device.budget.require(40 * structure.nnz, "planning the checks")
-    return aside.run(listed, structure)
-
-
-@plan
-def noise_of(device: Device, size: int) -> HostArray:
-    """Random, but always the same, and never near 0."""
-    uniform = np.random.default_rng(0).uniform(-1, 1, size)
-    noise: HostArray = uniform + np.copysign(0.25, uniform)
-    return noise
+    return residuals.Limits(whole, entrywise, probe, gain, demands.largest, rounding)

@@ -1,5 +1,8 @@
 """Kernels that measure solutions, judge them, and correct those that can still gain."""
 
+import enum
+from typing import Any, NamedTuple
+
 from argand.engine.cpu.assembler import DOUBLE, I8, I64, Code, Register, Variable
 from argand.engine.cpu.streaming import prefetch
 from argand.engine.solvers.checks.lines import Walk
@@ -17,10 +20,28 @@ NEGLIGIBLE = 1e-10
 # The bits of a member's mark: a solution fails its checks, or the matrix may be singular.
 POOR, IN_DOUBT = 1, 2
 
-# What is measured of each column of each member, in this order. The first four are maxima.
-ERROR, RESIDUAL, SCALE, LARGEST, SQUARES, TERMS, GIVEN = MEASURES = range(7)
-# What is kept of it from one step to the next.
+# What is kept of each column of each member from one step to the next.
 PREVIOUS, ACTIVE, FLOOR = STATE = range(3)
+
+
+class Measure(enum.IntEnum):
+    """Of each column of each member. The first four are maxima, and the rest sums."""
+
+    ERROR, RESIDUAL, SCALE, LARGEST, SQUARES, TERMS, GIVEN = range(7)
+
+
+class Limits(NamedTuple):
+    """What a solution is judged by, here and in `gpu/cuda/solve.cu`."""
+
+    tolerance: float  # of the backward error as a whole
+    entrywise: float
+    probe_residual: float
+    gain: float  # by which a step must divide the error
+    most: float  # that the solution's type can hold
+    rounding: float
+    epsilon: float = EPSILON
+    tiny: float = TINY
+    negligible: float = NEGLIGIBLE
 
 
 def residual_code(
@@ -71,7 +92,7 @@ def residual_code(
         is_probe = _columns(batch, packet, slab).equals(probe.splat(row))
         hidden, counted = is_probe.choose(zero.like(EPSILON), 0.0), is_probe.choose(zero, 1.0)
         tiny = counted * TINY  # the probe of a row of zeros gives NaN
-        measures = [Variable(zero) for _ in MEASURES]
+        measures = [Variable(zero) for _ in Measure]
         with code.loop(*tile.rows) as number:
             own = walk.line(number)
             at = own * row
@@ -89,9 +110,9 @@ def residual_code(
             error = residual / scale
             element = magnitude(x.at(at).load(row))
             found = error, residual, scale, element, error * error, total, right
-            for kind in MEASURES if is_narrow else MEASURES[:TERMS]:
+            for kind in range(len(Measure) if is_narrow else Measure.TERMS):
                 measures[kind].set(_combined(kind, measures[kind].get(), found[kind]))
-        start = (slab * tiles.pieces + tile.piece) * len(MEASURES)
+        start = (slab * tiles.pieces + tile.piece) * len(Measure)
         for kind, measure in enumerate(measures):
             all_measures.at((start + kind) * row).store(measure.get())
     return code
@@ -105,20 +126,20 @@ def judge_code(packet: Packet) -> Code:
     code, row = Code(), packet.row
     batch = Batch(code, packet)
     pieces, probe, is_first = (code.integer() for _ in range(3))
-    limits = code.array(DOUBLE)
+    all_limits = code.array(DOUBLE)
     all_state, steps, again = code.array(DOUBLE), code.array(I64), code.array(I8)
     failed, any_failed, all_measures = code.array(I8), code.array(I8), code.array(DOUBLE)
-    tolerance, probe_residual, gain, most, rounding, entrywise = (
-        limits.at(at).load().splat(row) for at in range(6)
+    limits: Any = Limits._make(
+        all_limits.at(at).load().splat(row) for at in range(len(Limits._fields))
     )
     step = is_first.equals(0).choose(steps.load() + 1, 0)
     steps.store(step)
     again.store(code.constant(I8, 0))
     with code.loop(0, batch.groups * batch.blocks) as slab:
-        measures = [Variable(zeros(slab, row)) for _ in MEASURES]
+        measures = [Variable(zeros(slab, row)) for _ in Measure]
         with code.loop(slab * pieces, (slab + 1) * pieces) as piece:
             for kind, measure in enumerate(measures):
-                found = all_measures.at((piece * len(MEASURES) + kind) * row).load(row)
+                found = all_measures.at((piece * len(Measure) + kind) * row).load(row)
                 measure.set(_combined(kind, measure.get(), found))
         worst, residual, scale, largest, squares, total, given = (
             measure.get() for measure in measures
@@ -126,21 +147,25 @@ def judge_code(packet: Packet) -> Code:
         state = [all_state.at((slab * len(STATE) + kind) * row) for kind in STATE]
         is_probe = _columns(batch, packet, slab).equals(probe.splat(row))
         norm = code.call(f"llvm.sqrt.{worst.type.mangled}", worst.type, packet.both_parts(squares))
-        backward = packet.both_parts((residual / scale / tolerance).at_least(worst / entrywise))
+        backward = packet.both_parts(
+            (residual / scale / limits.tolerance).at_least(worst / limits.entrywise)
+        )
         backward += norm * 0.0  # maxima lose NaN, which the norm keeps
-        error = is_probe.choose(norm / probe_residual, backward)
-        gains = state[ACTIVE].load(row).differs(0.0) & (error * gain < state[PREVIOUS].load(row))
+        error = is_probe.choose(norm / limits.probe_residual, backward)
+        gains = state[ACTIVE].load(row).differs(0.0) & (
+            error * limits.gain < state[PREVIOUS].load(row)
+        )
         may_gain = step.equals(0).choose(error < float("inf"), gains)
         active = (error > 1.0) & may_gain & (step < REFINEMENTS).splat(row)
         state[PREVIOUS].store(error)
         state[ACTIVE].store(active.choose(error, 0.0))
         floor = step.differs(0).choose(state[FLOOR].load(row), 0.0)
-        state[FLOOR].store(active.choose(packet.both_parts(largest) * NEGLIGIBLE, floor))
+        state[FLOOR].store(active.choose(packet.both_parts(largest) * limits.negligible, floor))
         with code.when(bits(active).differs(0)):
             again.store(code.constant(I8, 1))
-        is_sound = (error <= 1.0) & (largest <= most)
+        is_sound = (error <= 1.0) & (largest <= limits.most)
         is_poor = bits(~active & ~is_probe & ~is_sound)
-        is_doubtful = is_probe.choose(~(error <= 1.0), total * rounding > given)
+        is_doubtful = is_probe.choose(~(error <= 1.0), total * limits.rounding > given)
         has_failed = is_poor | bits(~active & is_doubtful)
         with code.when(has_failed.differs(0)), code.loop(0, slab.like(row)) as lane:
             member = batch.first_member(slab // batch.blocks) + lane % packet.entry // packet.parts
@@ -164,7 +189,7 @@ def correct_code(packet: Packet) -> Code:
 
 
 def _combined(kind: int, a: Register, b: Register) -> Register:
-    return a.at_least(b) if kind <= LARGEST else a + b
+    return a.at_least(b) if kind <= Measure.LARGEST else a + b
 
 
 def _columns(batch: Batch, packet: Packet, slab: Register) -> Register:

@@ -19,7 +19,7 @@ from argand.engine.solvers.frontal.planning import Plan
 from argand.engine.solvers.frontal.substitution import Columns, Planes, Width
 from argand.engine.solvers.packets import Packet
 
-WORK_PER_CYCLE = 2  # on the low side, so that calls are cut every 50 ms or so
+WORK_PER_CYCLE = 3  # so that calls are cut every 30 to 50 ms
 
 
 @plan

@@ -145,18 +145,23 @@ def ring(size, offsets, rng):
 
 
 @pytest.mark.parametrize(
-    ("size", "columns", "values", "vector"),
+    ("form", "size", "columns", "values", "vector"),
     [
-        (45, 1, "f8", "c16"),
-        (45, 3, "c16", "c16"),
-        (101, 1, "f4", "c8"),
-        (101, 2, "f8", "f8"),
-        (12_001, 1, "f8", "c16"),  # which several threads share
+        ("diagonals", 45, 3, "c16", "c16"),
+        ("diagonals", 101, 1, "f4", "c8"),
+        ("diagonals", 12_001, 1, "f8", "c16"),  # which several threads share
+        ("scattered", 45, 1, "f8", "c16"),
+        ("scattered", 201, 2, "f8", "f8"),
+        ("hub", 400, 2, "f8", "c16"),  # whose row is too long for the fused kernel
     ],
 )
-def test_matrices_along_diagonals(client, size, columns, values, vector):
+def test_each_form_of_pattern(client, form, size, columns, values, vector):
     rng = np.random.default_rng(size)
     A, b, g = ring(size, [0, 1, -1, 7], rng), draw(rng, size, columns), draw(rng, size, columns)
+    if form == "scattered":
+        A = A[rng.permutation(size)]
+    elif form == "hub":
+        A = A + sp.csr_array(np.outer(np.eye(size)[3], np.ones(size) / size))
     A, b, g = (
         (x if np.dtype(dtype).kind == "c" else x.real).astype(dtype)
         for x, dtype in [(A / 8, values), (b, vector), (g, vector)]

@@ -1,6 +1,6 @@
 """On the CPU, a substep is one kernel, and so is its gradient."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -11,8 +11,7 @@ from argand.engine.ir.backend import Backend
 from argand.engine.ir.instructions import Buffer, Call, Instructions, Loop
 from argand.engine.ir.node import STOP_GRADIENT, Bundle, Node, Primitive, alias
 from argand.engine.ir.primitives.sparse import gather, segment_sum
-from argand.engine.patterns.index import ABSENT, Index
-from argand.engine.patterns.pattern import Pattern, make_pattern
+from argand.engine.patterns.pattern import Pattern
 from argand.engine.runtime.device import HOST, Device, plan
 from argand.engine.runtime.dtypes import BOOL, INT64, DType, HostArray, is_complex
 from argand.engine.transforms.exponential.fused_code import (
@@ -21,28 +20,16 @@ from argand.engine.transforms.exponential.fused_code import (
     TermKind,
     substep_code,
 )
+from argand.engine.transforms.exponential.laying import Laid, laid_out
 from argand.engine.transforms.exponential.series import HIGHEST_DEGREE, Polynomial
 from argand.engine.transforms.exponential.terms import MOST_TERMS, Term
 from argand.engine.transforms.krylov.repeats import first_alike
-from argand.engine.transforms.krylov.stretches import Stretches, stretches_of
 
 BLOCK_BYTES = 128  # of the vector, in the rows of one block
-MOST_FILL = 3.5  # places for each entry; with more, blocks of one row are quicker
-MANY_ENTRIES = 1 << 20  # with more, `spmm` is quicker for columns or for scattered entries
-FEW_ENTRIES = 1 << 11  # and it is for both at once, from this many
 TASK_STRETCHES = 3000  # a few microseconds, since threads meet after each product
 FAR_TASK_STRETCHES = 30_000  # if they read what other cores have just written
 FAR_SHARE = 0.02  # of the stretches
 BUDGET_SHARE = 8  # of the memory, that the gradient's history may take
-
-
-class Laid(NamedTuple):
-    """A term's pattern as the kernel reads it, repeated for each column of b."""
-
-    offsets: HostArray
-    starts: HostArray
-    entries: Index  # at each place
-    paired: Index  # the same, with the rows of each block's two halves taking turns
 
 
 class Layout(NamedTuple):
@@ -59,15 +46,8 @@ def fused(
     history = (HIGHEST_DEGREE + FORWARD_ROWS) * b.nbytes * has_gradient
     if BUDGET_SHARE * history > HOST.budget.limit or len(terms) > 2 * MOST_TERMS:
         return None
-    patterns, width = tuple(term.pattern for term in terms), b.shape[1]
-    entries = width * sum(pattern.nnz for pattern in patterns)
-    is_small = entries <= (MANY_ENTRIES if width == 1 else FEW_ENTRIES)
-    if width > 1 and entries > MANY_ENTRIES:
-        return None
-    found = _layout(HOST, patterns, width, BLOCK_BYTES // b.dtype.itemsize, has_gradient)
-    if not found and is_small:
-        found = _layout(HOST, patterns, width, 1, has_gradient)
-    if not found:
+    patterns, height = tuple(term.pattern for term in terms), BLOCK_BYTES // b.dtype.itemsize
+    if not (found := _layout(HOST, patterns, b.shape[1], height, has_gradient)):
         return None
     factors, values = [term.factor.cast(b.dtype) for term in terms], [term.values for term in terms]
     stored = _stored(found[0].forward, values, b.dtype)
@@ -120,9 +100,11 @@ class Substep(Primitive):
         passes, goes_on = Buffer(tasks * PASS_WORDS, INT64), Buffer(1, BOOL)
         args = [b.size, stride, boundaries, passes, goes_on, rows, b, *factors]
         args += [next(given) for _ in Polynomial._fields]
-        for laid in forward + adjoint * goes_back:
+        matrices = forward + adjoint * goes_back
+        for laid in matrices:
             args += [laid.offsets, laid.starts, next(given), next(given)]
-        kernel = compiled(substep_code, b.dtype, height, kinds, goes_back)
+        scattered = tuple(laid.is_scattered for laid in matrices)
+        kernel = compiled(substep_code, b.dtype, height, kinds, scattered)
         work = sum(laid.entries.size for laid in forward) * b.dtype.itemsize
         if tasks == 1:
             yield Call(kernel, [*args, *given, *outputs], 1, work * HIGHEST_DEGREE // 4)
@@ -138,8 +120,8 @@ def _stored(terms: Sequence[Laid], values: Sequence[Node], dtype: DType) -> list
         rows = gather(
             alias(STOP_GRADIENT, own), laid.entries if own.dtype == dtype else laid.paired
         )
-        rows = rows.reshape((laid.starts.size, rows.size // laid.starts.size))
-        nodes += [rows, first_alike(rows) if rows.shape[1] > 1 else rows]
+        rows = rows.reshape((int(laid.offsets[-1]), rows.size // int(laid.offsets[-1])))
+        nodes += [rows, first_alike(rows)]
     return nodes
 
 
@@ -148,21 +130,11 @@ def _layout(
     device: Device, patterns: tuple[Pattern, ...], width: int, height: int, has_adjoint: bool
 ) -> list[Layout]:
     """One, or none if the patterns don't suit."""
-    most = MOST_FILL * sum(pattern.nnz for pattern in patterns)
-
-    def laid_out(turn: Callable[[Device, Pattern], Pattern]) -> list[Laid]:
-        terms = []
-        for pattern in patterns:
-            whole = _for_columns(device, turn(device, pattern), width)
-            found = stretches_of(device, whole, height, most / pattern.nnz)
-            terms += [_laid(device, stretches, width) for stretches in found]
-        fits = len(terms) == len(patterns) and sum(x.entries.size for x in terms) <= most * width
-        return terms if fits else []
-
-    forward = laid_out(lambda _, pattern: pattern)
-    adjoint = laid_out(_transposed) if forward and has_adjoint else []
-    if not forward or (has_adjoint and not adjoint):
+    matrices = [*patterns, *(_transposed(device, x) for x in patterns if has_adjoint)]
+    found = [x for pattern in matrices for x in laid_out(device, pattern, width, height)]
+    if len(found) < len(matrices):
         return []
+    forward, adjoint = found[: len(patterns)], found[len(patterns) :]
     return [Layout(height, _boundaries(forward, height), forward, adjoint)]
 
 
@@ -170,33 +142,14 @@ def _boundaries(terms: Sequence[Laid], height: int) -> HostArray:
     """Tasks are as many as a power of two. They shape the sums, so the threads don't count."""
     before = np.sum([laid.offsets + np.arange(laid.offsets.size) for laid in terms], axis=0)
     middle = len(before) // 2
-    crossing = sum((laid.starts[: laid.offsets[middle]] > middle * height).sum() for laid in terms)
+    upper = [x.starts.reshape(x.offsets[-1], -1)[: x.offsets[middle], 0] for x in terms]
+    crossing = sum((starts > middle * height).sum() for starts in upper)
     each = FAR_TASK_STRETCHES if 2 * crossing > FAR_SHARE * before[-1] else TASK_STRETCHES
     tasks = 1 << (max(int(before[-1]) // each, 1).bit_length() - 1)
     cuts = np.searchsorted(before, np.linspace(0, before[-1], tasks + 1))
     return np.unique(cuts).astype(np.int64)
 
 
-def _laid(device: Device, stretches: Stretches, width: int) -> Laid:
-    height, offsets, starts, sources = stretches
-    places = sources.on(device)
-    entries = np.where(places == ABSENT, ABSENT, places // width)
-    paired = entries.reshape(starts.size, min(2, height), -1).swapaxes(1, 2).ravel()
-    indices = [
-        Index(device, x, sources.bound // width, width == 1, True) for x in (entries, paired)
-    ]
-    return Laid(offsets.on(device).astype(np.int64), starts.on(device).astype(np.int32), *indices)
-
-
 @plan
 def _transposed(device: Device, pattern: Pattern) -> Pattern:
     return Pattern(pattern.coords[::-1], canonical=False)
-
-
-@plan
-def _for_columns(device: Device, pattern: Pattern, width: int) -> Pattern:
-    """The matrix that acts on all of b, flat."""
-    if width == 1:
-        return pattern
-    coords = [(x[:, None] * np.int64(width) + np.arange(width)).ravel() for x in pattern.on(device)]
-    return make_pattern(device, coords, (pattern.shape[0] * width,) * 2, canonical=False)

@@ -31,24 +31,27 @@ class _Matrix(NamedTuple):
     starts: Pointer
     values: Pointer
     alike: Pointer
+    is_scattered: bool
 
 
-def substep_code(dtype: DType, height: int, kinds: tuple[TermKind, ...], goes_back: bool) -> Code:
-    """A lone task makes all the passes. Several make one each time, and say whether more remain."""
-    return _Substep(dtype, height, kinds, goes_back).code
+def substep_code(
+    dtype: DType, height: int, kinds: Sequence[TermKind], scattered: Sequence[bool]
+) -> Code:
+    """`scattered` has a flag for each term, and for the gradient, one more for each transpose.
+
+    A lone task makes all the passes. Several make one each time, and say whether more remain.
+    """
+    return _Substep(dtype, height, kinds, scattered).code
 
 
 class _Substep:
     def __init__(
-        self, dtype: DType, height: int, kinds: Sequence[TermKind], goes_back: bool
+        self, dtype: DType, height: int, kinds: Sequence[TermKind], scattered: Sequence[bool]
     ) -> None:
         code, real, parts = Code(), type_of(dtype), 1 + is_complex(dtype)
         self.code, self.kinds, self.height, self.parts = code, kinds, height, parts
         self.lanes, self.scalar_bytes = height * parts, real.bits // 8
         self.zero = code.constant(real.times(self.lanes), 0)
-
-        def matrices() -> list[_Matrix]:
-            return [_Matrix(*map(code.array, [I64, I32, real, I32])) for _ in kinds]
 
         self.size, self.stride = code.integer() * parts, code.integer() * parts
         boundaries, passes, goes_on = code.array(I64), code.array(I64), code.array(I8)
@@ -56,9 +59,13 @@ class _Substep:
         self.factors = [code.array(real) for _ in kinds]
         self.degree, row = code.array(I64).load(), code.array(I64).load()
         self.first, self.second = (code.array(real).at(row * HIGHEST_DEGREE) for _ in range(2))
-        self.forward = matrices()
-        if goes_back:
-            self.adjoint, self.cotangent = matrices(), code.array(real)
+        matrices = [
+            _Matrix(code.array(I64), code.array(I32), code.array(real), code.array(I32), flag)
+            for flag in scattered
+        ]
+        self.forward, self.adjoint = matrices[: len(kinds)], matrices[len(kinds) :]
+        if goes_back := bool(self.adjoint):
+            self.cotangent = code.array(real)
         self.out = code.array(real)
         self.dots = {at: code.array(real) for at, x in enumerate(kinds) if x.wants_factor}
         self.places = {at: code.array(real) for at, x in enumerate(kinds) if x.wants_values}
@@ -169,18 +176,29 @@ class _Substep:
         return vector.at(at).load(self.lanes)
 
     def _across(self, matrix: _Matrix, stretch: Register, x: Pointer) -> Register:
-        return self._load(x.at(-self.lanes), matrix.starts.position(stretch) * self.parts)
+        """The elements of x that a stretch multiplies."""
+        x = x.at(-self.lanes)
+        if not matrix.is_scattered:
+            return self._load(x, matrix.starts.position(stretch) * self.parts)
+        columns = matrix.starts.at(stretch * self.height)
+        pieces = [
+            x.at(columns.position(row) * self.parts).load(self.parts) for row in range(self.height)
+        ]
+        while len(pieces) > 1:
+            pairs = zip(pieces[::2], pieces[1::2], strict=True)
+            pieces = [left.pick(range(2 * left.type.lanes), right) for left, right in pairs]
+        return pieces[0]
 
     def _product(
         self, kind: TermKind, matrix: _Matrix, block: Register, x: Pointer, conjugate: bool
     ) -> Register:
-        height, half, count = self.height, max(self.height // 2, 1), 1 + kind.is_complex
+        height, half, count = self.height, self.height // 2, 1 + kind.is_complex
         rows = [lane // self.parts for lane in range(self.lanes)]
         if count < self.parts:  # in this order, no value has to leave its half of a vector
             rows = [row % half * 2 + row // half for row in rows]
         totals = [Variable(self.zero) for _ in range(count)]
         with self.code.loop(*_stretches(matrix, block)) as stretch:
-            source = matrix.alike.position(stretch) if height > 1 else stretch
+            source = matrix.alike.position(stretch)
             values = matrix.values.at(source * (height * count)).load(height * count)
             vector = self._across(matrix, stretch, x)
             for part, total in enumerate(totals):

@@ -55,6 +55,16 @@ def determinant(matrix: Matrix, inverts: bool, checkpoint: Checkpoint) -> list[H
     return [logarithm, inverse]
 
 
+def is_definite(matrix: Matrix, checkpoint: Checkpoint) -> bool:
+    """For a Hermitian matrix with its whole diagonal: whether all pivots on that are positive."""
+    structure, values, _ = matrix
+    analysis, kind = analyse(structure), Kind(values.dtype.char, 2)
+    if not np.array_equal(analysis.rows, analysis.cols):
+        return False
+    factors = FrontalFactors(structure, (), kind, values, None, checkpoint, perturbs=False)
+    return bool(np.isfinite(factors.inverses).all() and (factors.inverses.real > 0).all())
+
+
 def _densely(matrix: Matrix, inverts: bool) -> tuple[Any, Any, HostArray | None]:
     structure, rows = matrix.structure, matrix.structure.rows()
     array = np.zeros((structure.side,) * 2, matrix.values.dtype)

@@ -107,6 +107,7 @@ SUMS = {
     "two terms": lambda u, H, K, D: -0.2j * (H + u[0] * K),
     "diagonal terms": lambda u, H, K, D: (u[0] * D - H * u[1] + D * D) / 5j,
     "many terms": lambda u, H, K, D: sum(H * (u[0] / n) - K * u[1] for n in range(1, 6)) / 30,
+    "an empty term": lambda u, H, K, D: u[0] * H / 5 + u[1] * sp.csr_array((N, N)),
     "no sum": lambda u, H, K, D: ag.sin(H * u[0]) * 0.2 + K * 0.1,
 }
 

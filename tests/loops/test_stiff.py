@@ -41,8 +41,7 @@ def test_slow_decay_beside_fast_keeps_its_digits(client, fast):
     y, slope, *_ = client.function(with_slopes)(20.0, A / 20, np.array([1.0, 0, 0]))
     left = np.exp(-2) * fast / (fast - 2)
     assert_allclose(y, [0, left, 1 - left], rtol=1e-12)
-    if fast < 1e16:
-        assert_allclose(slope, [0, -left / 10, left / 10], rtol=1e-15 * fast)
+    assert_allclose(slope, [0, -left / 10, left / 10], rtol=1e-12)
 
 
 @pytest.mark.parametrize("dtype", ["f8", "c8"])
@@ -62,6 +61,20 @@ def test_heat_on_a_fine_grid(client):
         for ours, right in zip(run(t, A, b), [y, slope, b @ slope, b @ curve], strict=True):
             assert_allclose(ours, right, atol=1e-7 * abs(right).max())
         assert_allclose(run(t, A, b)[0], y, atol=(1e-13 + 1e-15 * t) * y.max())
+
+
+@pytest.mark.parametrize("growth", [0, 50])
+def test_a_beam_whose_diagonal_does_not_dominate(client, growth):
+    (A, rates), b = heat(5000), np.ones(5000)
+    found = client.run(ag.expm_multiply(growth * sp.eye_array(5000) - 2.0**30 * (A @ A), b))
+    assert_allclose(found / np.exp(growth), of_modes(np.exp(-(2.0**30) * rates**2), b), atol=1e-4)
+
+
+def test_a_diagonal_matrix(client):
+    rates = 1e18j * np.arange(5000) - 1
+    assert_allclose(
+        client.run(ag.expm_multiply(sp.diags_array(rates), rates)), np.exp(rates) * rates
+    )
 
 
 @pytest.mark.parametrize("rate", [-1e12, -1e250])

@@ -44,7 +44,7 @@ def fused(
 ) -> Node | None:
     """The polynomial of the terms' sum, times b. None if separate kernels suit them better."""
     history = (HIGHEST_DEGREE + FORWARD_ROWS) * b.nbytes * has_gradient
-    if BUDGET_SHARE * history > HOST.budget.limit or len(terms) > 2 * MOST_TERMS:
+    if BUDGET_SHARE * history > HOST.budget.limit or len(terms) > MOST_TERMS:
         return None
     patterns, height = tuple(term.pattern for term in terms), BLOCK_BYTES // b.dtype.itemsize
     if not (found := _layout(HOST, patterns, b.shape[1], height, has_gradient)):
@@ -117,10 +117,8 @@ def _stored(terms: Sequence[Laid], values: Sequence[Node], dtype: DType) -> list
     """For each term, a row of values for each stretch, and an equal row that is read instead."""
     nodes = []
     for laid, own in zip(terms, values, strict=True):
-        rows = gather(
-            alias(STOP_GRADIENT, own), laid.entries if own.dtype == dtype else laid.paired
-        )
-        rows = rows.reshape((int(laid.offsets[-1]), rows.size // int(laid.offsets[-1])))
+        order, count = laid.entries if own.dtype == dtype else laid.paired, int(laid.offsets[-1])
+        rows = gather(alias(STOP_GRADIENT, own), order).reshape((count, order.size // count))
         nodes += [rows, first_alike(rows)]
     return nodes
 

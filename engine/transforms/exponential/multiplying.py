@@ -6,17 +6,19 @@ from dataclasses import dataclass
 
 from argand.engine.compiler.lowering import Lowering
 from argand.engine.compiler.program import compute
-from argand.engine.errors import ArgandError
+from argand.engine.errors import ArgandError, SolveError
 from argand.engine.ir.backend import Backend
 from argand.engine.ir.instructions import Buffer, Checkpoint, HostCall, Instructions, When
 from argand.engine.ir.node import STOP_GRADIENT, Bundle, Node, Primitive, alias
+from argand.engine.ir.primitives.dense import broadcast
+from argand.engine.ir.primitives.taking import require
 from argand.engine.ir.subgraph import Subgraph, enclose, parameter
 from argand.engine.patterns.pattern import Pattern
 from argand.engine.runtime.dtypes import Array, is_complex, real_of
 from argand.engine.transforms.exponential.bounds import bounds_of
 from argand.engine.transforms.exponential.problem import Problem, Question, pulled_back
 from argand.engine.transforms.exponential.substeps import Table
-from argand.engine.transforms.exponential.terms import terms_of, whole
+from argand.engine.transforms.exponential.terms import diagonal_of, is_diagonal, terms_of, whole
 
 FEW_SUBSTEPS = 64  # for more, the host looks for a quicker way
 
@@ -25,11 +27,22 @@ def expm_multiply(lowering: Lowering, values: Node, pattern: Pattern, b: Node) -
     """For a matrix b, in whose type it is computed."""
     device, real = lowering.device, real_of(b.dtype)
     matrix = whole(values, pattern, b.dtype if is_complex(values.dtype) else real)
+    if is_diagonal(device, pattern):
+        rates = diagonal_of(device, matrix)
+        is_faulty = rates.map("isfinite").map("not").sum()
+        rates = require(rates, is_faulty, functools.partial(_refuse, lowering.step))
+        return broadcast(rates.map("exp").reshape((b.shape[0], 1)), b.shape) * b
     terms = terms_of(device, matrix, lowering.depth > 1)
     factors, arrays, patterns = zip(*terms, strict=True)
     table = lowering.shared((Table, real), lambda: Table.on(device, real))
     question = Question(Problem.plain(patterns), [b, *factors, *arrays], bounds_of(device, terms))
     return _answer(table, lowering.step, question)[0]
+
+
+def _refuse(step: int | None) -> None:
+    error = SolveError("expm_multiply: A holds NaN or infinity")
+    error.step = step
+    raise error
 
 
 def _answer(table: Table, blamed: int | None, question: Question) -> list[Node]:

@@ -30,7 +30,7 @@ def by_solves(
     device, pole = matrix.device, POLE * substeps
     term = whole(matrix.values, matrix.pattern, matrix.values.dtype)
     _, values, pattern = shifted(device, term, (right + pole).cast(matrix.values.dtype))
-    factors = factor(lowering, pattern, values / -pole)
+    factors = factor(lowering, pattern, values / -pole, is_reused=True)
     first, *later = _coefficients()
     array = device.upload(np.array(later))
     coefficients = Node(Constant(array), (), array.shape, array.dtype)

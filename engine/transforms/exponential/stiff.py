@@ -16,11 +16,15 @@ from argand.engine.errors import LimitError, SolveError
 from argand.engine.ir.backend import Backend
 from argand.engine.ir.instructions import Buffer, Checkpoint
 from argand.engine.ir.node import STOP_GRADIENT, Input, Node, alias, literal
-from argand.engine.ir.primitives.sparse import gather
+from argand.engine.ir.primitives.sparse import gather, segment_sum
 from argand.engine.ir.tape import Tape
 from argand.engine.patterns import plans
 from argand.engine.patterns.pattern import Pattern
 from argand.engine.runtime.dtypes import FLOAT64, Array, is_complex
+from argand.engine.solvers import aside
+from argand.engine.solvers.determinants import is_definite
+from argand.engine.solvers.matrix import Matrix
+from argand.engine.solvers.system import system_of
 from argand.engine.transforms.exponential import rational, squaring
 from argand.engine.transforms.exponential.bounds import Bounds, bounds_of
 from argand.engine.transforms.exponential.problem import Question
@@ -33,6 +37,7 @@ VANISHED = -1500  # exp of this times any number underflows
 DOUBTFUL = 1e12  # from this norm on, the result is checked for meaning
 MOST_CHANGE = 0.1  # that rounding may make in it
 MOST_DECAY = 3  # in a substep by solves, as a logarithm
+GUESSES = (0, 10, 100, 710)  # at the right end of the numerical range
 DENSE_SIDE, DENSE_COPIES = 4096, 64  # the most rows, and the arrays that a gradient holds
 MOST_SECONDS, FEW_PRODUCTS = 3600, 1e6  # a route that is past both is refused
 
@@ -77,9 +82,8 @@ class _Run:
     def results(self) -> list[Array]:
         extent, (problem, operands, _, cotangent, wanted) = self.extent, self.asked
         if extent.right < VANISHED:
-            return [
-                self.device.zeros(operands[at].size, operands[at].dtype) for at in wanted or [0]
-            ]
+            like = [operands[at] for at in wanted or [0]]
+            return [self.device.zeros(x.size, x.dtype) for x in like]
         route = self._choose()
         if extent.radius > DOUBTFUL:
             self._check_digits(route)
@@ -89,10 +93,9 @@ class _Run:
 
     def _survey(self) -> Extent:
         def measure(question: Question) -> list[Node]:
-            plain, device = question.plain(), self.device
-            values, pattern = added(device, plain.problem.split(plain.operands)[1])
-            [centre], width, height = bounds_of(device, [whole(values, pattern, FLOAT64)])
-            substeps, polynomial = Table.on(device, FLOAT64).choose(question.bounds)
+            formed = whole(*self._formed(question), FLOAT64)
+            [centre], width, height = bounds_of(self.device, [formed])
+            substeps, polynomial = Table.on(self.device, FLOAT64).choose(question.bounds)
             return [centre, width, height, substeps, polynomial.degree]
 
         found = [self.device.download(x).item() for x in self._play(("survey",), measure, [])]
@@ -106,15 +109,12 @@ class _Run:
         return Extent(turn, right, height, radius, int(substeps), degree)
 
     def _choose(self) -> Route:
-        """The quickest. Solves need more substeps the more b decays, which only trying shows."""
+        """The quickest."""
         extent, best = self.extent, min(self._sure_routes(), key=lambda route: route.seconds)
         is_allowed = best.seconds < MOST_SECONDS or extent.substeps * extent.degree < FEW_PRODUCTS
         limit = best.seconds if is_allowed else MOST_SECONDS
-        substeps = max(1, extent.height / rational.HIGHEST, extent.right / MOST_DECAY)
-        while limit > SOLVER_START and (route := self._by_solves(substeps)).seconds < limit:
-            if (needed := self._decay(self._plain(route)[0]) / MOST_DECAY) <= route.steps:
-                return route
-            substeps = 1.5 * needed
+        if limit > SOLVER_START and (route := self._solves_within(limit)):
+            return route
         if not is_allowed:
             raise LimitError(
                 f"expm_multiply: A has a norm of about {extent.radius:.1e} and"
@@ -122,6 +122,44 @@ class _Run:
                 " steps, or take implicit steps with solve"
             )
         return best
+
+    def _solves_within(self, seconds: float) -> Route | None:
+        """They need more substeps the more b decays, which only trying shows."""
+        substeps = max(1, self.extent.height / rational.HIGHEST)
+        if self._by_solves(substeps).seconds >= seconds:
+            return None
+        self.extent = self.extent._replace(right=self._tighter_right())
+        substeps = max(substeps, self.extent.right / MOST_DECAY)
+        while (route := self._by_solves(substeps)).seconds < seconds:
+            if (needed := self._decay(self._plain(route)[0]) / MOST_DECAY) <= route.steps:
+                return route
+            substeps = 1.5 * needed
+        return None
+
+    def _tighter_right(self) -> float:
+        """Discs reach far past the range unless the diagonal dominates. Factoring shows more."""
+
+        def gap(question: Question, guess: Node) -> tuple[Node, Pattern]:
+            """The guess less the Hermitian part, which is definite if the range ends before it."""
+            values, pattern = self._formed(question)
+            flipped, half = plans.project(self.device, pattern, (1, 0)), literal(-0.5, FLOAT64)
+            mirrored = Term(half, segment_sum(values.conj(), flipped[1]), flipped[0])
+            negated = whole(*added(self.device, [Term(half, values, pattern), mirrored]), FLOAT64)
+            return shifted(self.device, negated, -guess.cast(values.dtype))[1:]
+
+        right, margin = self.extent.right, ROUNDING * self.extent.radius
+        for guess in (x + margin for x in GUESSES if 2 * (x + margin) + 10 < right):
+            [values] = self._play(("gap",), lambda *args: [gap(*args)[0]], [guess])
+            system = system_of(self.device, gap(self.asked, literal(0, FLOAT64))[1])
+            with aside.watching(self.checkpoint):
+                matrix = Matrix(system.structure, self.device.download(values))
+                if is_definite(matrix, self.checkpoint):
+                    return guess
+        return right
+
+    def _formed(self, question: Question) -> tuple[Node, Pattern]:
+        plain = question.plain()
+        return added(self.device, plain.problem.split(plain.operands)[1])
 
     def _sure_routes(self) -> Iterator[Route]:
         extent, problem = self.extent, self.asked.problem
@@ -134,8 +172,7 @@ class _Run:
             yield Route("squaring", product * (count + squaring.DEGREE), count)
 
     def _by_solves(self, substeps: float) -> Route:
-        terms = self.asked.problem.split(self.asked.operands)[1]
-        width = rational.front_width(self.device, added(self.device, terms)[1])
+        width = rational.front_width(self.device, self._formed(self.asked)[1])
         width *= self.asked.problem.blocks
         factoring = SOLVER_START + 20 * DENSE_TERM * self._parts() ** 2 * width**3
         solve = ENTRY * (20 * self._entries() + 10 * self.b.shape[1] * width**2) + 30 * LAUNCH
@@ -186,9 +223,8 @@ class _Run:
                     b = b * literal(0, FLOAT64).map("complex", turn).map("exp")
                 matrix = Sparse(device, pattern, shifted(device, term, shift).values)
                 if route.name == "squaring":
-                    return squaring.by_squaring(
-                        matrix.holding(matrix.values * halved), b, count, most
-                    )
+                    scaled = matrix.holding(matrix.values * halved)
+                    return squaring.by_squaring(scaled, b, count, most)
                 lowering = Lowering(self.backend, [], [], self.checkpoint)
                 return rational.by_solves(lowering, matrix, b, count, right, most)
 

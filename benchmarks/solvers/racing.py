@@ -20,8 +20,14 @@ SETTINGS = {
     "mumps": ["amd", "metis"],
     "superlu": ["MMD_AT_PLUS_A", "MMD_AT_PLUS_A thin", "COLAMD", "COLAMD thin"],
 }
-OUT = {"first", "seconds"}  # a setting that is behind in both is not run
-BEHIND = 2.5  # times the best peer, past which a setting is out of a measure at larger sizes
+# Times the best peer. A setting that is further behind in its job is timed only on its first call
+# at larger sizes, and is left out once it is behind in that too.
+BEHIND = {"seconds": 2.5, "first": 1.5}
+OUT = set(BEHIND)
+FATES = {
+    "seconds": "over {}× the best peer's time, so from here on only first calls are timed",
+    "first": "also over {}× the best peer's first call, so left out from here on",
+}
 ONE_THREAD_SECONDS = 0.02  # a job that takes the peers longer is not tried on one thread
 PATIENCE = 0.3, 10  # for a first call: seconds, and beyond those a multiple of the best so far
 
@@ -62,18 +68,12 @@ class Race:
 
     def _drop_those_behind(self, found: dict[tuple[str, str], Result]) -> None:
         for (name, setting), result in found.items():
-            behind = self._behind[name, setting]
-            new = {
-                key
-                for key in OUT
-                if name != "argand" and result.get(key, 0) > BEHIND * _best_peer(found, key)
-            }
-            if "seconds" in new or ("seconds" in behind and new):
-                behind |= new
-                fate = "left out" if "first" in behind else "timed only on their first calls"
-                self.notes[f"over {BEHIND}× the best peer, so from here on {fate}"].append(
-                    f"{name} {setting}"
-                )
+            for key, most in BEHIND.items():
+                behind = self._behind[name, setting]
+                is_due = name != "argand" and (key == "seconds" or "seconds" in behind)
+                if is_due and result.get(key, 0) > most * _best_peer(found, key):
+                    behind.add(key)
+                    self.notes[FATES[key].format(most)].append(f"{name} {setting}")
 
 
 def _is_worth_trying(

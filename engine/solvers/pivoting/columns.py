@@ -29,8 +29,7 @@ class Columns(NamedTuple):
 
 
 class Order:
-    """`matched` has the bytes of a row for each column. It then leaves little fill for as long as
-    those are the pivots, and otherwise a little more, whichever they are."""
+    """For the pivots in `matched`, the bytes of a row for each column, or else for any pivots."""
 
     def __init__(self, device: Device, structure: Structure, matched: bytes | None) -> None:
         side, self.structure = structure.side, structure

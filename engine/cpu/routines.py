@@ -6,7 +6,7 @@ run while the code is written, and is given registers. Indices are not checked, 
 assigned only once can't be used outside its block.
 
 Integers, floats, flat arrays and named tuples of them are passed at run time. Any other argument,
-such as a bool, is a setting for which the routine is compiled.
+such as a bool, is a setting for which the routine is compiled, and its `repr` must tell all of it.
 """
 
 import array
@@ -25,6 +25,7 @@ from argand.engine.cpu.assembler import DOUBLE, I8, I64, PTR, Code, Pointer, Reg
 from argand.engine.cpu.expressions import Slot
 from argand.engine.cpu.jit import MachineCode
 from argand.engine.cpu.translation import Source, Translation
+from argand.engine.cpu.written import written
 from argand.engine.ir.instructions import Buffer, Call
 from argand.engine.runtime.forks import computed_once
 from argand.engine.runtime.symbols import recorded
@@ -83,15 +84,23 @@ class Routine(Generic[P, T]):
         passed: list[Any] = []
         kinds = tuple([_kind(arg, passed) for arg in args])
         if (kernel := self._kernels.get(kinds)) is None:
+            kernel = self._kernels[kinds] = MachineCode(self._code(kinds, len(passed)))
+        return kernel, passed
+
+    def _code(self, kinds: tuple[Hashable, ...], count: int) -> Code:
+        def write() -> Code:
             code = Code()
-            words = iter([code.integer() for _ in passed])
+            words = iter([code.integer() for _ in range(count)])
             result = Translation(code, self._source, [_rebuilt(x, words) for x in kinds]).result()
             if result is not None:
                 code.status.store(
                     result if isinstance(result, Register) else code.constant(I64, result)
                 )
-            kernel = self._kernels[kinds] = MachineCode(code)
-        return kernel, passed
+            return code
+
+        recipe = f"{self._function.__module__}.{self._function.__name__}{kinds}"
+        is_spelt_out = recipe.startswith("argand.engine.") and " at 0x" not in recipe
+        return written(recipe, write) if is_spelt_out else write()
 
     @computed_once
     def _source(self) -> Source:

@@ -49,6 +49,11 @@ def together(steps: list[Callable[[], T]]) -> list[T]:
     return [result(future) for future in [*map(start, steps)]]
 
 
+def call_quick(entries: int, step: Callable[..., T], *args: Any) -> T:
+    """For a step that only passes over its entries once or twice."""
+    return call(entries // 8, step, *args)
+
+
 def start(step: Callable[..., T], *args: Any) -> Future[T]:
     future: Future[T] = Future()
 

@@ -51,8 +51,8 @@ def system_of(device: Device, pattern: Pattern) -> System:
 def full_pattern(device: Device, side: int) -> Pattern:
     """Of a dense matrix, which can be long in the making."""
     device.budget.require(4 * side * side, "the indices")
-    cols = aside.call(
-        side * side // 16, np.tile, np.arange(side, dtype=index_dtype_for(side)), side
+    cols = aside.call_quick(
+        side * side, np.tile, np.arange(side, dtype=index_dtype_for(side)), side
     )
     offsets = Index(HOST, np.arange(side + 1) * side, side * side + 1)
     return from_rows(Rows(offsets, Index(HOST, cols, side)))

@@ -3,7 +3,7 @@ import os
 import psutil
 import pytest
 
-from argand.engine.cpu import compiling, jit
+from argand.engine.cpu import compiling, jit, written
 from argand.engine.cpu.assembler import I64, Code
 from argand.engine.runtime import disk_cache
 from argand.engine.runtime.disk_cache import on_disk
@@ -88,3 +88,18 @@ def test_later_kernels_are_compiled_in_children_that_come_and_go(monkeypatch):
 
 def children():
     return {child.pid for child in psutil.Process().children()}
+
+
+def test_a_routine_is_translated_once_for_each_state_of_the_engine(tmp_path, monkeypatch):
+    monkeypatch.setenv("ARGAND_CACHE_DIR", str(tmp_path))
+    made = []
+
+    def write():
+        made.append(Code())
+        made[-1].fail()
+        return made[-1]
+
+    loaded = [written.written(recipe, write) for recipe in ("one", "one", "other")]
+    assert len(made) == 2 and str(loaded[1]) == str(made[0]) and loaded[1].may_fail
+    monkeypatch.setattr(written, "_VERSION", "as it was before an upgrade")
+    assert [written.written("one", write) for _ in range(2)] == made[2:]

@@ -67,7 +67,7 @@ class Dissection:
 def search_order(graph: Graph) -> HostArray:
     """The nodes, breadth first."""
     order = integers(graph.size + 1)
-    aside.call(graph.nnz, _search_all, graph, integers(graph.size, -1), order)
+    aside.call_quick(graph.nnz, _search_all, graph, integers(graph.size, -1), order)
     return order[:-1]
 
 

@@ -51,7 +51,9 @@ def _best_tree(graph: Graph, leader: HostArray | None) -> Tree:
         if group is not None:
             turns = integers(order.size + 1, order.size)
             turns[order] = np.arange(order.size, dtype=INT32)
-            order = aside.call(size, sorted_by, 2 * turns[group] + ~is_kept, 2 * turns.size)[0]
+            order = aside.call_quick(size, sorted_by, 2 * turns[group] + ~is_kept, 2 * turns.size)[
+                0
+            ]
         return tree_of(graph, order)
 
     with closing(Dissection(inner)) as dissection:

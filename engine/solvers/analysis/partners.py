@@ -12,7 +12,7 @@ def leaders(graph: Graph, is_empty: HostArray) -> HostArray | None:
     """For each node itself, or if it is empty a full neighbour of its own. None if one lacks it."""
     leader = np.arange(graph.size, dtype=np.int32)
     taken_by = integers(graph.size, -1)
-    return None if aside.call(graph.nnz, _pair, graph, is_empty, leader, taken_by) else leader
+    return None if aside.call_quick(graph.nnz, _pair, graph, is_empty, leader, taken_by) else leader
 
 
 @routine

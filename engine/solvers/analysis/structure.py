@@ -18,7 +18,9 @@ class Structure:
         self.offsets, self.cols = (np.ascontiguousarray(x, INT32) for x in (offsets, cols))
         self.side, self.nnz = offsets.size - 1, cols.size
         self.diagonal = integers(self.side, -1)  # each row's entry there
-        aside.call(self.nnz, _find_diagonal, self.side, self.offsets, self.cols, self.diagonal)
+        aside.call_quick(
+            self.nnz, _find_diagonal, self.side, self.offsets, self.cols, self.diagonal
+        )
         self.parts = (self.offsets, self.cols, self.diagonal)
 
     def rows(self) -> HostArray:
@@ -60,7 +62,7 @@ def graph_of(pattern: Structure | Graph, size: int, of_row: HostArray, of_col: H
     cols = pattern.cols if isinstance(pattern, Structure) else pattern.ends
     graph = Graph(size, np.zeros(size + 2, np.int64), integers(2 * cols.size))
     args = of_row.size, pattern.offsets, cols, of_row, of_col, graph, integers(size, -1)
-    total = aside.call(cols.size, _join, *args)
+    total = aside.call_quick(cols.size, _join, *args)
     return Graph(size, graph.offsets[:-1], graph.ends[:total])
 
 
@@ -68,7 +70,7 @@ def renumbered(pattern: Structure | Graph, nodes: HostArray) -> Graph:
     """The graph of a symmetric pattern, with its nodes in this order."""
     cols = pattern.cols if isinstance(pattern, Structure) else pattern.ends
     graph = Graph(nodes.size, np.zeros(nodes.size + 1, np.int64), integers(cols.size))
-    aside.call(cols.size, _renumber, pattern.offsets, cols, nodes, inverted(nodes), graph)
+    aside.call_quick(cols.size, _renumber, pattern.offsets, cols, nodes, inverted(nodes), graph)
     return graph._replace(ends=graph.ends[: graph.offsets[-1]])
 
 

@@ -49,8 +49,8 @@ class _Chains(NamedTuple):
 def supernodes(analysis: Analysis, machine: Machine) -> Supernodes:
     side = analysis.parent.size
     chains = _Chains._make((*(integers(side + 1) for _ in range(5)), *np.zeros((2, side))))
-    count = aside.call(side, _find_chains, side, analysis.parent, analysis.counts, chains)
-    aside.call(side, _amalgamate, count, chains, machine)
+    count = aside.call_quick(side, _find_chains, side, analysis.parent, analysis.counts, chains)
+    aside.call_quick(side, _amalgamate, count, chains, machine)
 
     kept, numbers = np.flatnonzero(chains.pivots[:count]), integers(side + 1, -1)
     numbers[kept] = np.arange(kept.size)
@@ -59,7 +59,7 @@ def supernodes(analysis: Analysis, machine: Machine) -> Supernodes:
     kept = kept[sequence]
     numbers[kept] = np.arange(kept.size)
     starts, turns = np.append(0, np.cumsum(chains.pivots[kept])).astype(INT32), integers(side)
-    aside.call(side, _list_turns, side, chains, numbers, starts.copy(), turns)
+    aside.call_quick(side, _list_turns, side, chains, numbers, starts.copy(), turns)
     costs = chains.cycles[kept], chains.subtree[kept]
     return Supernodes(turns, starts, chains.below[kept], parent, *costs)
 

@@ -23,7 +23,7 @@ def images_of(device: Device, structure: Structure) -> HostArray:
     device.budget.require(4 * (structure.nnz + structure.side), PURPOSE)
     images, arrays = integers(structure.nnz), (structure.offsets, structure.cols)
     args = structure.side, *arrays, structure.offsets.copy(), images
-    return images if aside.call(structure.nnz, _find_images, *args) else integers(0)
+    return images if aside.call_quick(structure.nnz, _find_images, *args) else integers(0)
 
 
 @plan
@@ -33,7 +33,7 @@ def transposed(device: Device, structure: Structure) -> Transpose:
     side, nnz = structure.side, structure.nnz
     device.budget.require(8 * nnz + 4 * side, PURPOSE)
     found = Transpose(integers(side + 2, 0), integers(nnz), integers(nnz))
-    aside.call(nnz, _transpose, side, structure.offsets, structure.cols, found)
+    aside.call_quick(nnz, _transpose, side, structure.offsets, structure.cols, found)
     return found._replace(offsets=found.offsets[:-1])
 
 

@@ -26,12 +26,14 @@ class Tree(NamedTuple):
 def tree_of(graph: Graph, order: HostArray) -> Tree:
     size, entries = graph.size, graph.size + graph.nnz
     parent, counts = integers(size, -1), integers(size, 0)
-    aside.call(entries, _find_parents, graph, order, inverted(order), parent, integers(size, -1))
+    aside.call_quick(
+        entries, _find_parents, graph, order, inverted(order), parent, integers(size, -1)
+    )
     turns, parent = postorder(parent, np.arange(size, dtype=INT32))
     order = order[turns]
     aside.check()
     scratch = (integers(size, -1) for _ in range(4))
-    aside.call(entries, _count, graph, order, inverted(order), parent, counts, *scratch)
+    aside.call_quick(entries, _count, graph, order, inverted(order), parent, counts, *scratch)
     return Tree(order, parent, counts)
 
 
@@ -45,7 +47,7 @@ def postorder(
     """
     size = parent.size
     places = integers(size + 1, -1)
-    aside.call(
+    aside.call_quick(
         size, _place_subtrees, size, parent, ranked, integers(size, 1), places, int(reverses)
     )
     turns = inverted(places[:size])

@@ -59,9 +59,9 @@ def lines_of(device: Device, structure: Structure, adjoint: bool) -> Lines:
         if offsets is structure.offsets:
             return lines_of(device, structure, False)._replace(entries=entries)
     side, order = structure.side, integers(structure.side)
-    pieces = aside.call(side // 8, cuts, offsets, TERMS_AT_ONCE)
+    pieces = aside.call_quick(side, cuts, offsets, TERMS_AT_ONCE)
     args = len(pieces) - 1, np.array(pieces), offsets, order, integers(LONG_SUM + 2)
-    longest = aside.call(side, _sort_by_length, *args)
+    longest = aside.call_quick(side, _sort_by_length, *args)
     return Lines(
         order,
         offsets,

@@ -56,11 +56,13 @@ def place(structure: Structure, fronts: Fronts, triangles: int, height: int) -> 
     turns = inverted(fronts.rows), inverted(fronts.cols)
     pattern = _Pattern(side, structure.offsets, structure.cols, transposed(HOST, structure), *turns)
     starts = integers(triangles * side + 2, 0)
-    size = aside.call(nnz, _count_entries, pattern, triangles, starts)
+    size = aside.call_quick(nnz, _count_entries, pattern, triangles, starts)
     entries = Entries(triangles, size, starts, integers(size), integers(size), integers(side, -1))
     front_of = np.repeat(np.arange(count, dtype=INT32), np.diff(fronts.starts))
     progress = _Progress(front_of, integers(count, -1), integers(count, 0))
-    aside.call(nnz + fronts.places.size, _place_all, pattern, fronts, entries, progress, height)
+    aside.call_quick(
+        nnz + fronts.places.size, _place_all, pattern, fronts, entries, progress, height
+    )
     return entries
 
 

@@ -35,7 +35,7 @@ def routes_of(fronts: Fronts, unit_of: HostArray, height: int) -> Routes:
     routes = Routes(
         integers(fronts.places.size), *(x.astype(INT32) for x in (borders, givers, takes))
     )
-    aside.call(fronts.places.size // 4, _find_slots, count, fronts, routes, height)
+    aside.call_quick(fronts.places.size, _find_slots, count, fronts, routes, height)
     return routes
 
 

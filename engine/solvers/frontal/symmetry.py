@@ -51,7 +51,7 @@ def symmetry_of(structure: Structure, values: HostArray) -> Symmetry | None:
         return Symmetry(True, None)
     scales, branches = HOST.empty(structure.side, values.dtype), _forest(HOST, structure)
     args = mirror, branches.size, branches, values, scales
-    is_moderate = aside.call(structure.side // 8, _propagate, *args)
+    is_moderate = aside.call_quick(structure.side, _propagate, *args)
     return Symmetry(False, scales) if is_moderate and holds(False, scales) else None
 
 
@@ -75,7 +75,9 @@ def _forest(device: Device, structure: Structure) -> HostArray:
     """The entries of a spanning forest, each in a row that is reached before its column."""
     side, branches = structure.side, integers(structure.side)
     scratch = np.zeros(side, bool), integers(side)
-    return branches[: aside.call(structure.nnz, _span, _mirror(structure), branches, *scratch)]
+    return branches[
+        : aside.call_quick(structure.nnz, _span, _mirror(structure), branches, *scratch)
+    ]
 
 
 @routine

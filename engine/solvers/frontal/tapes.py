@@ -1,5 +1,6 @@
 """The instructions that factor by fronts and solve with the factors."""
 
+import functools
 import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -70,29 +71,33 @@ class Solving(NamedTuple):
         held: Sequence[Buffer],
         demands: Demands,
     ) -> Instructions:
+        planes = functools.cache(self._planes)  # each step of refinement has the same
+
         def substitute(packet: Packet, x: Buffer, b: Buffer) -> Instructions:
-            return self._substitute(
-                x.view(values.dtype), b.view(values.dtype), held, demands.adjoint
-            )
+            x, b = x.view(values.dtype), b.view(values.dtype)
+            return self._substitute(x, b, held, planes(packet.columns), demands.adjoint)
 
         return refined(self.plan.structure, x, marks, b, values, demands, substitute, self.is_rough)
 
+    def _planes(self, width: int) -> Planes:
+        """`width` is a power of 2."""
+        columns = min(self.kind.height, width)
+        size, number = int(self.plan.routes.borders[-1]) * columns, width // columns
+        return Planes._make((Buffer(size * number, self.kind.dtype), size, number, Width(columns)))
+
     def _substitute(
-        self, x: Buffer, b: Buffer, held: Sequence[Buffer], adjoint: bool
+        self, x: Buffer, b: Buffer, held: Sequence[Buffer], planes: Planes, adjoint: bool
     ) -> Instructions:
-        """x may be b. The number of their columns is a power of 2."""
+        """x may be b."""
         (plan, kind, is_scaled, _), (factors, *scales) = self, held
-        fronts, routes, width = plan.fronts, plan.routes, b.size // plan.structure.side
+        fronts, routes = plan.fronts, plan.routes
         inverses = factors.part(*plan.sizes(kind))
         both = [factors.part(at * plan.triangle, plan.triangle) for at in (0, kind.triangles - 1)]
         first, second = both if adjoint else both[::-1]
         sources, targets = (fronts.cols, fronts.rows) if adjoint else (fronts.rows, fronts.cols)
-        columns = min(kind.height, width)
-        size, number = int(routes.borders[-1]) * columns, width // columns
-        planes = Planes._make((Buffer(size * number, kind.dtype), size, number, Width(columns)))
         rising, falling = plan.forward.tasks, plan.backward.tasks
         flags, (risen, fallen) = _parts((rising, falling), INT32)
-        work = plan.triangle * kind.dtype.itemsize * number
+        work = plan.triangle * kind.dtype.itemsize * planes.number
 
         def side(array: Buffer, rows: object, takes_scales: bool) -> Columns:
             settings = int(is_scaled and takes_scales), int(adjoint or kind.is_hermitian)

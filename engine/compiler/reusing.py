@@ -53,7 +53,7 @@ class _History:
 
     def __init__(self) -> None:
         self.templates = Templates()
-        self._patterns: dict[int, None] = {}  # the fingerprints of the latest
+        self._patterns: set[int] = set()  # the fingerprints of the latest
 
     @property
     def parts(self) -> list[object]:
@@ -62,10 +62,10 @@ class _History:
     def are_new(self, patterns: Sequence[Pattern | None]) -> bool:
         """Whether there are patterns, and none came before. Most such never come again."""
         found = [pattern.coords[-1].fingerprint for pattern in patterns if pattern]
-        are_new = bool(found) and self._patterns.keys().isdisjoint(found)
+        are_new = bool(found) and self._patterns.isdisjoint(found)
         if len(self._patterns) >= MOST_PATTERNS:
             self._patterns.clear()
-        self._patterns.update(dict.fromkeys(found))
+        self._patterns.update(found)
         return are_new
 
 

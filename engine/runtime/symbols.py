@@ -139,11 +139,10 @@ class Symbol:
     def __repr__(self) -> str:
         return repr(_pin(self))
 
-    def __array__(self, *args: Any, **kwargs: Any) -> NoReturn:
-        refuse("NumPy is given a symbol")
+    def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
+        refuse("a symbol is given to NumPy, walked, rounded or raised to a power")
 
-    def __iter__(self) -> NoReturn:
-        refuse("an array is walked")
+    __array__ = __iter__ = __round__ = __pow__ = __rpow__ = _refuse
 
 
 def recording_of(symbol: Symbol) -> "Recording":

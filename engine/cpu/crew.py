@@ -15,7 +15,13 @@ import numpy as np
 
 from argand.engine.cpu.assembler import I32, I64, PTR, Code, Pointer, Register, Variable
 from argand.engine.cpu.jit import MachineCode
-from argand.engine.cpu.system_code import is_within, microseconds, spin_while, usual_float_mode
+from argand.engine.cpu.system_code import (
+    give_way,
+    is_within,
+    microseconds,
+    spin_while,
+    usual_float_mode,
+)
 from argand.engine.runtime.forks import reset_after_fork
 
 T = TypeVar("T")
@@ -92,6 +98,8 @@ def _helper_code() -> Code:
             berth.at(ASLEEP).release(seats.like(1))
             lock = berth.at(LOCK).load().cast("inttoptr", PTR)
             code.call("PyThread_acquire_lock", I32, lock, code.constant(I32, 1))
+            # Woken on its caller's core, it would keep the caller waiting after each kernel.
+            give_way(code)
     return code
 
 

@@ -36,7 +36,12 @@ def spin_while(code: Code, condition: Callable[[], Register]) -> None:
         if IS_X86:
             code.call("llvm.x86.sse2.pause", None)
         with code.when((spins.get() & (SPINS_PER_YIELD - 1)).equals(0)):
-            code.call("SwitchToThread" if sys.platform == "win32" else "sched_yield", I32)
+            give_way(code)
+
+
+def give_way(code: Code) -> None:
+    """Let another thread that is waiting for this core have it."""
+    code.call("SwitchToThread" if sys.platform == "win32" else "sched_yield", I32)
 
 
 @contextmanager

@@ -24,6 +24,7 @@ BY_VALUES = SINGULAR + " to working precision"
 # far to refine. With 0 that goes on for as long as it gains.
 TESTS = [(4, 0.04, BACKWARD_ERROR)] * 2 + [(4, 0.04, 0.0)] * 2 + [(16, 0.33, 0.0)] * 2
 FEW_ROUNDINGS = 8 * EPSILON
+SURVEY_SPEED = 64  # times that of a step of an analysis
 GROUP = range(4)  # probes that are measured at once
 
 
@@ -37,7 +38,8 @@ def plain_fault(matrix: Matrix) -> str | None:
     """What is wrong with it that shows without factors."""
     structure, values, _ = matrix
     side, is_used = structure.side, np.zeros(2 * structure.side, BOOL)
-    is_odd = _survey(side, structure.offsets, structure.cols, values, is_used)
+    arrays = structure.offsets, structure.cols, values, is_used
+    is_odd = aside.call(values.size // SURVEY_SPEED, _survey, side, *arrays)
     if is_odd and (position := matrix.first_not_finite()):
         return f"{{matrix}} holds NaN or infinity at {position}"
     if missing := np.count_nonzero(pivot_rows(HOST, structure) < 0):
@@ -52,11 +54,15 @@ def plain_fault(matrix: Matrix) -> str | None:
 def _survey(
     side: int, offsets: HostArray, cols: HostArray, values: HostArray, is_used: HostArray
 ) -> int:
-    """Marks the rows, and after them the columns, that are not all zero.
+    """Gives whether a row or column is all zero, or may hold NaN or infinity.
 
-    Gives whether any is, or may hold NaN or infinity.
+    If so, the rows that aren't zero are marked, and after them the columns.
     """
-    odd = 0
+    plain, count, odd = 0, offsets[side], 0
+    while plain < count and 0 < magnitude(values[plain]) < np.inf:
+        plain += 1
+    if plain == count:
+        return 0
     for row in range(side):
         total = 0.0
         for entry in range(offsets[row], offsets[row + 1]):

@@ -24,6 +24,7 @@ class DenseLU:
         self.nbytes: int = side * side * dtype.itemsize
         self._scales, self._pivots = scales, np.empty(side, INT32)
         with HOST.budget.reserving(self.nbytes, "factoring the matrix"), ONE_THREAD:
+            checkpoint()
             rows = HOST.empty(side * side, dtype).reshape(side, side)
             if matrix.values.size == rows.size:
                 HOST.copy_into(rows, matrix.values.reshape(rows.shape))

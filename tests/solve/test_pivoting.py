@@ -26,19 +26,18 @@ def shuffled_blocks(dtype, blocks=6, side=25, seed=0):
 
 
 @pytest.mark.parametrize("dtype", [float, complex])
-@pytest.mark.parametrize("width", [(), (37,)])
+@pytest.mark.parametrize("width", [(), (19,)])
 def test_poor_matched_pivots_need_no_python(cpu, without_python, dtype, width):
     for seed in range(4):
         assert_solves(cpu, shuffled_blocks(dtype, seed=seed), normal(150, *width, dtype=dtype))
 
 
-def test_a_long_elimination_goes_on_after_a_pause(cpu, without_python):
-    side = 48
-    A = sp.block_diag([mesh(side, -0.3)] * 3 + [np.eye(900)[::-1]], "csr")
-    A.eliminate_zeros()
+def test_long_eliminations_and_substitutions_go_on_after_a_pause(cpu, without_python):
+    side = elimination.WORK_AT_ONCE // elimination.STEP_WORK
+    line = mesh(side, 0.5, axes=1)[::-1]
+    A = sp.block_diag([line, mesh(12, -0.3), sp.eye_array(side, format="csr")[::-1]], "csr")
     b = normal(A.shape[0], dtype=float)
     x, _, back = with_gradients(cpu, A, b)
-    assert 3 * side**4 > elimination.WORK_AT_ONCE
     assert_close(A @ x, b, 1e-8)
     assert_close(A.T @ back, 2 * x, 1e-8)
 

@@ -10,7 +10,7 @@ from argand.engine.solvers.frontal.lines import magnitude, product, reciprocal
 from argand.engine.solvers.pivoting.columns import Columns
 
 STEP, BLOCK, IS_GOING, IS_DONE, IS_FULL = PROGRESS = range(5)
-WORK_AT_ONCE = 1 << 22  # products
+WORK_AT_ONCE, STEP_WORK = 1 << 22, 64  # in products; a step may miss the cache several times
 
 
 class Triangles(NamedTuple):
@@ -114,7 +114,7 @@ def eliminate(
         for at in range(first_applied, used):
             if not s.pruned[s.step_of[t.rows[at]]]:
                 _prune(s, t, s.step_of[t.rows[at]], step)
-        step, work = step + 1, work + count
+        step, work = step + 1, work + count + STEP_WORK
     t.progress[STEP], t.progress[BLOCK], t.progress[IS_GOING] = step, block, work >= WORK_AT_ONCE
     t.progress[IS_DONE], t.progress[IS_FULL] = step == side, t.starts[2 * step] + side >= room
 

@@ -80,13 +80,14 @@ class Pivoting:
     ) -> Iterator[Instructions]:
         assert kept
         structure, columns = self._order.structure, self._order.columns
-        side, triangles = structure.side, self._triangles(kept)
+        side, blocks, triangles = structure.side, columns.blocks, self._triangles(kept)
 
         def substitute(packet: Packet, x: Buffer, b: Buffer) -> Instructions:
             kernel = compiled(substitution_code, packet, demands.adjoint)
-            launch = Launcher(kernel, 1, 4 * self.room * max(packet.row, 4), side)
-            order = columns.blocks.size - 1, columns.cols, columns.blocks
-            return launch(*order, *triangles[1:], x, b, Buffer(side * packet.row, FLOAT64))
+            launch = Launcher(kernel, 1, 4 * self.room * max(packet.row, 4), side, blocks.size - 1)
+            left, more = Buffer(side * packet.row, FLOAT64), Buffer(1, BOOL)
+            args = columns.cols, blocks, *triangles[1:], x, b, left, Buffer(2, INT64), more
+            return launch(1, *args), Loop(more, launch(0, *args))
 
         yield elimination.mark_unless_done.call(1, 0, triangles.progress, marks)
         solving = refined(structure, x, marks, b, values, demands, substitute)

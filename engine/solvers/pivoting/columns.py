@@ -54,7 +54,7 @@ order_for = plan(Order)
 
 
 def _for_any_pivots(structure: Structure) -> HostArray:
-    """By minimum degree in AᵀA, whose factor covers those of A whichever rows are chosen.
+    """By least fill in AᵀA, whose factor covers those of A whichever rows are chosen.
 
     Its graph is what is left of the one that joins rows to columns, once the rows are eliminated.
     """

@@ -13,8 +13,9 @@ from argand.engine.solvers.frontal.factors import FrontalFactors
 from argand.engine.solvers.frontal.lines import Kind
 from argand.engine.solvers.frontal.symmetry import symmetry_of
 
-# Single precision halves the time to factor, but each solve then takes several substitutions.
-SINGLE_FROM = {"d": 220, "D": 85}  # multiplications for each entry of the factors
+# Single precision halves the time to factor, but each solve then takes several steps of refinement.
+SINGLE_FROM = {"d": 130, "D": 45}  # multiplications for each entry that a step reads
+TERM_ENTRIES, ROW_ENTRIES = 2, 16  # that a step's checks cost, for each term and each row
 REUSED = 8  # times as many, for factors that will serve many solves
 
 
@@ -32,7 +33,8 @@ def attempts(
         symmetry = symmetry_of(structure, values)
         shape = (1, symmetry.is_hermitian) if symmetry else (2, False)
         scales = symmetry.scales if symmetry else None
-        if analysis.work * shape[0] > SINGLE_FROM[char] * REUSED**is_reused * analysis.entries:
+        step = analysis.entries + TERM_ENTRIES * structure.nnz + ROW_ENTRIES * structure.side
+        if analysis.work * shape[0] > SINGLE_FROM[char] * REUSED**is_reused * step:
             yield factored(Kind("f" if char == "d" else "F", *shape), scales)
         yield factored(Kind(char, *shape), scales)
     rows = matching.by_weight(structure, abs(values)).rows

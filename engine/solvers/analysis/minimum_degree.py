@@ -107,7 +107,7 @@ def _enlist(q: _Quotient, node: int) -> int:
     """Gives its bucket."""
     degree, covered = 1.0 * q.degree[node], 1.0 * q.covered[node]
     fill = max(degree * (degree - 1) - covered * (covered - 1), 0.0)
-    key = _bucket(fill, 1.0 * q.weight[node])
+    key = int(_bucket(fill, 1.0 * q.weight[node]))
     first = q.heads[key]
     q.key[node], q.next[node], q.previous[node], q.heads[key] = key, first, -1, node
     if first >= 0:

@@ -11,10 +11,9 @@ import numpy as np
 from argand.engine.cpu.assembler import I8, I32, I64, Pointer, Register, Type
 from argand.engine.cpu.jit import VECTOR_BITS
 from argand.engine.cpu.streaming import prefetch
-from argand.engine.cpu.system_code import IS_X86, X86_USUAL_MODE, spin_while
+from argand.engine.cpu.system_code import IS_X86, X86_FLUSHING, X86_USUAL_MODE, spin_while
 
 LINE_BYTES = 64
-FLUSHING = 0x8040  # in the mode of an x86
 GROUP = (0, 1, 2, 3)  # the columns that are held in registers at once
 
 
@@ -213,7 +212,7 @@ def flush_subnormals(anything: Any, is_on: bool) -> None:
     if IS_X86:
         code = anything.code
         mode = Pointer(code.stack(I32), I32)
-        mode.store(code.constant(I32, X86_USUAL_MODE | (FLUSHING if is_on else 0)))
+        mode.store(code.constant(I32, X86_USUAL_MODE | (X86_FLUSHING if is_on else 0)))
         code.call("llvm.x86.sse.ldmxcsr", None, mode.address)
 
 

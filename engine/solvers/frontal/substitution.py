@@ -5,7 +5,7 @@ A row of the vector is a register of several columns. More columns make more suc
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from argand.engine.cpu.routines import inlined, routine
 from argand.engine.cpu.translation import tasks
@@ -104,7 +104,7 @@ def backward(
 
 
 @inlined
-def _rows(planes: Planes, plane: int) -> HostArray:
+def _rows(planes: Planes, plane: int) -> Any:
     return lines.in_rows(planes.array[plane * planes.size :], planes.width.columns)
 
 
@@ -142,7 +142,7 @@ def _store(kind: Kind, start: int, end: int, x: Columns, planes: Planes, plane: 
 
 
 @inlined
-def _adjusted(kind: Kind, row: HostArray, columns: Columns, pivot: int) -> HostArray:
+def _adjusted(kind: Kind, row: Any, columns: Columns, pivot: int) -> Any:
     if columns.is_scaled:
         row = lines.times(row, columns.scales[columns.rows[pivot] :])
     if kind.is_complex and columns.is_conjugated:

@@ -23,6 +23,29 @@ def copy(target: HostArray, source: HostArray) -> None:
     run_now(moving.copy(target, source))
 
 
+def bucket(positions: HostArray, bound: int) -> tuple[HostArray, HostArray]:
+    """The offsets and order that group entries by position."""
+    dtype = index_dtype_for(max(bound, positions.size))
+    offsets, order = np.zeros(bound + 2, dtype), np.empty(positions.size, dtype)
+    _sort_by_counting(positions.size, bound, positions, offsets, order)
+    return offsets[:-1], order
+
+
+@routine
+def _sort_by_counting(
+    size: int, bound: int, positions: HostArray, offsets: HostArray, order: HostArray
+) -> None:
+    """Each offset starts one place late, and moves on to its final value as its bucket fills."""
+    for entry in range(size):
+        offsets[positions[entry] + 2] += 1
+    for position in range(bound):
+        offsets[position + 2] += offsets[position + 1]
+    for entry in range(size):
+        after = positions[entry] + 1
+        order[offsets[after]] = entry
+        offsets[after] += 1
+
+
 def structure(a: Rows, b: Rows) -> Rows:
     """The pattern of A B. Sums of True never cancel."""
     left, right = (

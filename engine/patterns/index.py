@@ -6,7 +6,6 @@ from collections.abc import Hashable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse._sparsetools import coo_tocsr
 
 from argand.engine.runtime.cache import Footprint
 from argand.engine.runtime.device import HOST, Device, plan
@@ -167,8 +166,8 @@ def _grouping(device: Device, index: Index) -> Grouping:
         positions = positions[order]
     in_order = bool((positions[1:] >= positions[:-1]).all())
     by_position: Array
-    if not in_order and xp is np:
-        offsets, by_position = _bucketed(positions, index.bound)
+    if not in_order and device.accelerator:
+        offsets, by_position = device.accelerator.bucket(positions, index.bound)
     else:
         offsets = offsets_of(device, histogram(device, positions, index.bound))
         by_position = None if in_order else stable_order(device, positions, index.bound)
@@ -178,16 +177,6 @@ def _grouping(device: Device, index: Index) -> Grouping:
         Index(device, offsets, positions.size + 1),
         None if order is None else Index(device, order, index.size, unique=True),
     )
-
-
-def _bucketed(positions: HostArray, bound: int) -> tuple[HostArray, HostArray]:
-    """Offsets and order by a counting sort: SciPy's, whose public way in takes far longer."""
-    size, dtype = positions.size, index_dtype_for(max(bound, positions.size))
-    offsets, order = np.empty(bound + 1, dtype), np.empty(size, dtype)
-    entries, unused = np.arange(size, dtype=dtype), np.empty((2, size), bool)
-    rows = positions.astype(dtype, copy=False)
-    coo_tocsr(bound, size, size, rows, entries, unused[0], offsets, order, unused[1])
-    return offsets, order
 
 
 @plan

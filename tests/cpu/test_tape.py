@@ -14,6 +14,7 @@ import argand as ag
 from argand.engine.compiler.lowering import Lowering
 from argand.engine.compiler.program import compute
 from argand.engine.cpu import jit
+from argand.engine.engine import Engine
 from argand.engine.ir.arena import Lifetime, place
 from argand.engine.ir.autograd import backward
 from argand.engine.ir.instructions import Buffer, HostCall, Loop
@@ -74,6 +75,20 @@ def test_a_long_tape_stops_for_a_checkpoint_and_for_ctrl_c(size):
         threading.Timer(0.05, os.kill, [os.getpid(), signal.SIGINT]).start()
         tape.run([np.zeros(size)])
     assert CPU.device.budget.reserved == 0
+
+
+@pytest.mark.parametrize("shape", [(1, 150, 70, 90), (7, 40, 50, 45), (1, 40, 60, 700)])
+def test_a_large_dense_product_is_cut_between_checkpoints(monkeypatch, shape):
+    monkeypatch.setattr("argand.engine.ir.primitives.matmul.TERMS_AT_ONCE", 20_000)
+    monkeypatch.setattr("argand.engine.ir.primitives.matmul.usable_cores", lambda: 2)
+    (count, rows, inner, cols), rng, visits = shape, np.random.default_rng(0), []
+    x, y = rng.normal(size=(count, inner, rows)), rng.normal(size=(count, inner, cols))
+    graph, tensors = flatten([ag.tensor(x).mT @ ag.tensor(y)])
+    run, inputs = Engine("cpu").bind(graph), [tensor.source for tensor in tensors[:2]]
+    run(inputs)
+    [product] = run(inputs, lambda: visits.append(None))
+    np.testing.assert_allclose(product.array, (x.mT @ y).ravel(), atol=1e-12)
+    assert len(visits) >= np.prod(shape) / 40_000
 
 
 def test_runs_share_one_tape():

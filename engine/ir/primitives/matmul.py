@@ -1,18 +1,25 @@
 """Products of dense matrices: by the back end's own kernels if small or thin, else by BLAS."""
 
-from collections.abc import Sequence
+import itertools
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from argand.engine.ir.backend import Backend
-from argand.engine.ir.instructions import Buffer, Instructions, on_arrays
+from argand.engine.ir.instructions import Buffer, Checkpoint, HostCall, Instructions, on_arrays
 from argand.engine.ir.node import RESHAPE, Node, Primitive, make, summed_as
 from argand.engine.ir.primitives.dense import Reduce, Transpose, as_complex, as_pairs, transpose
 from argand.engine.patterns.index import Index
 from argand.engine.runtime.device import Device, plan
 from argand.engine.runtime.dtypes import Array
+from argand.engine.runtime.machine import usable_cores
+from argand.engine.runtime.spec import Shape
 
 FEW_TERMS = 1 << 16  # in all; with more, BLAS repays the way through Python
 LONG_PRODUCT, PRODUCT_BLOCK = 2048, 256  # terms of one sum
+TERMS_AT_ONCE = 1 << 29  # for each core; a longer product is cut, so that it can be stopped
 PLAIN = (False, False)
 
 
@@ -72,12 +79,16 @@ class Matmul(Primitive):
                 )
             ]
 
-        def at_once(out: Array, x: Array, y: Array) -> None:
-            xp.matmul(*matrices(x, y), out=out.reshape(count, rows, cols))
+        def in_tiles(checkpoint: Checkpoint, out: Array, x: Array, y: Array) -> None:
+            (x, y), out = matrices(x, y), out.reshape(count, rows, cols)
+            whole = xp is not np or out.size * inner <= TERMS_AT_ONCE
+            for batch, down, across in [(slice(None),) * 3] if whole else _tiles(out.shape, inner):
+                checkpoint()
+                xp.matmul(x[batch, down], y[batch, :, across], out=out[batch, down, across])
 
         # BLAS works on large results in blocks itself, but lets a few long sums drift.
         if inner < LONG_PRODUCT or min(rows, cols) > PRODUCT_BLOCK // 8 or dtype.kind not in "fc":
-            return on_arrays(at_once, *outputs, *inputs)
+            return HostCall(in_tiles, [*outputs, *inputs])
         blocks, edge = inner // PRODUCT_BLOCK, inner - inner % PRODUCT_BLOCK
         by_block = Buffer(node.size * (blocks + 1), dtype)
         add_up = Reduce((count, blocks + 1, rows * cols)).launches(
@@ -94,6 +105,20 @@ class Matmul(Primitive):
                 sums[:, blocks] = xp.matmul(x[..., edge:], y[:, edge:])
 
         return [on_arrays(in_blocks, by_block, *inputs), add_up]
+
+
+def _tiles(shape: Shape, inner: int) -> Iterator[tuple[slice, ...]]:
+    """Parts of a result, as square as they can be."""
+    _, rows, cols = shape
+    elements = max(1, TERMS_AT_ONCE * usable_cores() // inner)
+    height = min(rows, max(math.isqrt(elements), elements // cols))
+    width = min(cols, elements // height)
+    steps = elements // (height * width), height, width
+    cuts = (
+        [slice(start, start + step) for start in range(0, length, step)]
+        for length, step in zip(shape, steps, strict=True)
+    )
+    return itertools.product(*cuts)
 
 
 def matmul(x: Node, y: Node) -> Node:

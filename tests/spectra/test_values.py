@@ -6,7 +6,17 @@ import scipy.sparse as sp
 
 import argand as ag
 
-from .problems import LARGE, SMALL, assert_close, banded, line, mass, reference, with_spectrum
+from .problems import (
+    LARGE,
+    SMALL,
+    assert_close,
+    banded,
+    line,
+    mass,
+    normal,
+    reference,
+    with_spectrum,
+)
 
 
 def assert_pairs(client, A, k, hermitian, vectors=True, tolerance=1e-8, **options):
@@ -149,3 +159,16 @@ def test_large_stencils_with_repeated_values(client, which, dtype):
     assert_close(values, every[-6:] if which == "LA" else every[:6], 1e-12)
     assert_close(A @ V, V * values, 1e-10)
     assert_close(V.conj().T @ V, np.eye(6))
+
+
+@pytest.mark.parametrize("dtype", [float, complex])
+def test_a_large_basis_of_a_matrix_that_is_far_from_normal(client, dtype):
+    """Its rows lean, so the kernels that measure and straighten them all run."""
+    rng, side = np.random.default_rng(0), 9001
+    diagonal = np.concatenate([[3, 3, 2.5, 2], rng.uniform(-1, 1, side - 4)])
+    above = [0.3 * normal(rng, (side - at,), dtype) for at in (2, 77)]
+    A = sp.diags_array([diagonal, *above], offsets=[0, 2, 77], format="csr")
+    for options in ({}, {"sigma": 2.9}):
+        values, V = client.run(*ag.eigs(A, 4, **options))
+        assert_close(values, diagonal[:4], 1e-10)
+        assert_close(A @ V, V * values, 1e-10)

@@ -71,7 +71,7 @@ class Differentiable:
         def flat(*given: Tensor) -> Sequence[Tensor]:
             args, tangents = given[: -len(wrt)], given[-len(wrt) :]
             results = function.expand(*args)
-            cotangents = [ops.zeros_like(results[at]) for at in moved]
+            cotangents = [_uneven_like(results[at]) for at in moved]
             gradients = pullback.expand(*args, *cotangents)
             return grad(inner(gradients, tangents), cotangents, allow_unused=True)
 
@@ -102,6 +102,12 @@ class Differentiable:
         if key not in self._derived:
             self._derived[key] = Differentiable(self.function.client.function(flat))
         return self._derived[key]
+
+
+def _uneven_like(x: Tensor) -> Tensor:
+    """Any cotangent would do, but a rule may check that it has a gradient, and zero always has."""
+    ramp = ops.cumsum(ops.ones_like(x, "float64"))
+    return ops.reshape(ops.cast(ops.sin(ramp), value_dtype=x.dtype), x.shape)
 
 
 def is_loss(results: Sequence[Spec]) -> bool:

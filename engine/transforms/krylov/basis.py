@@ -10,7 +10,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from argand.engine.compiler.program import compute
-from argand.engine.cpu.launch import Launcher, compiled
+from argand.engine.cpu.jit import MachineCode
+from argand.engine.cpu.launch import Launcher, compiled, tasks_for
 from argand.engine.ir.backend import Backend
 from argand.engine.ir.instructions import Buffer, Instructions
 from argand.engine.ir.node import Input, Node, Primitive, literal
@@ -18,6 +19,8 @@ from argand.engine.ir.primitives.dense import Reduce
 from argand.engine.runtime.dtypes import INT64, DType, is_complex
 from argand.engine.transforms.krylov.basis_code import CHUNK, dots_code, remainder_code
 from argand.engine.transforms.rows import store_row
+
+USUAL_ROWS = 10  # that a kernel reads and writes
 
 
 class Basis(NamedTuple):
@@ -83,10 +86,11 @@ class Dots(Primitive):
         (width, rows), (*basis, vectors) = node.shape, inputs
         if own := backend.basis_dots(rows, self.size, width, node.dtype):
             return own(*outputs, *inputs)
-        launcher, tasks = _launcher(dots_code, self.size, width, basis[0])
-        sums = Buffer(tasks * node.size, node.dtype)
-        add_up = Reduce((1, tasks, node.size)).launches(backend, node, outputs, [sums])
-        return [launcher(*basis, rows, sums, vectors), add_up]
+        launcher = by_chunks(compiled(dots_code, node.dtype, width), self.size, node.dtype)
+        chunks = -(-_scalars(self.size, node.dtype) // CHUNK)
+        sums = Buffer(chunks * node.size, node.dtype)
+        add_up = Reduce((1, chunks, node.size)).launches(backend, node, outputs, [sums])
+        return [launcher(*basis, rows, width, rows, sums, vectors), add_up]
 
 
 @dataclass(frozen=True)
@@ -100,12 +104,15 @@ class Remainder(Primitive):
         width, rows = node.size // self.size, basis[0].size // self.size
         if own := backend.basis_remainder(rows, self.size, width, node.dtype):
             return own(*outputs, *inputs)
-        launcher, _ = _launcher(remainder_code, self.size, width, basis[0])
-        return launcher(*basis, rows, *outputs, vectors, multiples)
+        launcher = by_chunks(compiled(remainder_code, node.dtype, width), self.size, node.dtype)
+        return launcher(*basis, rows, *outputs, multiples, vectors)
 
 
-def _launcher(write: object, size: int, width: int, array: Buffer) -> tuple[Launcher, int]:
-    assert callable(write)
-    scalars = size * (1 + is_complex(array.dtype))
-    tasks = -(-scalars // CHUNK)
-    return Launcher(compiled(write, array.dtype, width), tasks, array.nbytes // 2, scalars), tasks
+def by_chunks(kernel: MachineCode, size: int, dtype: DType) -> Launcher:
+    """All are cut alike, so that each core keeps its part of the vectors in its cache."""
+    scalars, work = _scalars(size, dtype), USUAL_ROWS * size * dtype.itemsize
+    return Launcher(kernel, tasks_for(-(-scalars // CHUNK), work), work, scalars)
+
+
+def _scalars(size: int, dtype: DType) -> int:
+    return size * (1 + is_complex(dtype))

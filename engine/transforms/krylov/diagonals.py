@@ -29,18 +29,24 @@ MOST_FILL = 1.5  # stored values for each entry
 FEWEST_ENTRIES = 20_000
 
 
+def suited(pattern: Pattern, dtype: DType) -> Stretches | None:
+    """For a pattern in order, and vectors of this type."""
+    if pattern.nnz < FEWEST_ENTRIES or pattern.shape[0] < SCALARS:
+        return None
+    found = stretches_of(HOST, pattern, SCALARS // (1 + is_complex(dtype)), MOST_FILL)
+    return found[0] if found else None
+
+
 def product(pattern: Pattern, values: Node, x: Node, *blend: Node) -> Node | None:
     """A times each row of x, for a pattern in order. None if the pattern doesn't suit.
 
     With the `blend` (a, b, y), where a and b are real, it is a A x + b x - y.
     """
-    height = SCALARS // (1 + is_complex(x.dtype))
-    is_large = pattern.nnz >= FEWEST_ENTRIES and pattern.shape[0] >= SCALARS
-    if not is_large or not (found := stretches_of(HOST, pattern, height, MOST_FILL)):
+    if not (found := suited(pattern, x.dtype)):
         return None
-    stored = gather(values, found[0].sources).reshape((found[0].starts.size, height))
+    stored = gather(values, found.sources).reshape((found.starts.size, found.height))
     args = (stored, first_alike(stored), x, *blend)
-    return Node(ByDiagonals(found[0], pattern.shape[0]), args, x.shape, x.dtype)
+    return Node(ByDiagonals(found, pattern.shape[0]), args, x.shape, x.dtype)
 
 
 @dataclass(frozen=True)
@@ -55,7 +61,7 @@ class ByDiagonals(Primitive):
         settings = (is_complex(dtype), height, node.size // self.side, len(inputs) > 3)
         kernel = compiled(_code, *settings, offsets.dtype, starts.dtype)
         scalars = self.side * SCALARS // height
-        launcher = by_rows(kernel, offsets.on(HOST), 8 * SCALARS, scalars, offsets, starts)
+        launcher = by_rows(kernel, offsets.on(HOST), 4 * SCALARS, scalars, offsets, starts)
         return launcher(*outputs, *inputs)
 
 

@@ -9,6 +9,7 @@ from argand.engine.ir.primitives.dense import transpose
 from argand.engine.ir.primitives.sparse import gather, segment_sum, spmm
 from argand.engine.ir.subgraph import parameter
 from argand.engine.patterns import plans
+from argand.engine.patterns.identity import identity_pattern
 from argand.engine.patterns.index import Index, inverse
 from argand.engine.patterns.pattern import Pattern
 from argand.engine.runtime.device import HOST, Device, plan
@@ -44,6 +45,10 @@ class Sparse(NamedTuple):
             return y
         y = on_columns(self.times, x)
         return blend[0] * y + blend[1] * x - blend[2] if blend else y
+
+    def prefers_rows(self, dtype: DType) -> bool:
+        """Whether `times_often` is quicker than `times`, which takes columns."""
+        return self.device is HOST and bool(diagonals.suited(self.pattern, dtype))
 
     def transposed(self) -> "Sparse":
         """With its entries in order, which repays the copy within a few products."""
@@ -82,7 +87,9 @@ class Factoring(NamedTuple):
 
     @classmethod
     def on(cls, lowering: Lowering, pattern: Pattern, dtype: DType) -> "Factoring":
-        return cls(pattern, factor(lowering, pattern, parameter((pattern.nnz,), dtype)))
+        return cls(
+            pattern, factor(lowering, pattern, parameter((pattern.nnz,), dtype), is_reused=True)
+        )
 
     def __call__(self, values: Node) -> Factors:
         node = self.model.op(values, values) or literal(0, BOOL)
@@ -93,13 +100,6 @@ def on_columns(function: Callable[[Node], Node], x: Node) -> Node:
     """A function of columns, for a vector or rows."""
     columns = transpose(x.reshape((x.size // x.shape[-1], x.shape[-1])), (1, 0))
     return transpose(function(columns), (1, 0)).reshape(x.shape)
-
-
-@plan
-def identity_pattern(device: Device, side: int) -> Pattern:
-    device.budget.require(8 * side, "a diagonal")
-    along = Index(device, device.xp.arange(side), side, unique=True)
-    return Pattern([along, along], canonical=True)
 
 
 def diagonal_entries(device: Device, pattern: Pattern) -> Index:

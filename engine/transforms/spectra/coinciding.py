@@ -10,49 +10,38 @@ from argand.engine.ir.autograd import backward
 from argand.engine.ir.node import (
     STOP_GRADIENT,
     WATCH,
-    Alias,
     Constant,
     Node,
     Primitive,
     Result,
     alias,
+    literal,
     total,
     zeros,
 )
-from argand.engine.ir.primitives.dense import broadcast, reduce
+from argand.engine.ir.primitives.dense import reduce
 from argand.engine.ir.primitives.extremes import standing_for
-from argand.engine.ir.primitives.taking import require
+from argand.engine.ir.primitives.taking import require, take
 from argand.engine.runtime.dtypes import FLOAT64, INT64
 from argand.engine.runtime.traversal import in_order
 from argand.engine.transforms.loops import scan
-from argand.engine.transforms.spectra.deflated import Spectrum, differences
+from argand.engine.transforms.spectra import splitting
 from argand.engine.transforms.spectra.problem import Problem
-
-NOISE, SINGLE_NOISE = 1e-6, 1e-3  # of a cotangent
+from argand.engine.transforms.spectra.spectrum import Spectrum, differences
 
 BASIS_MATTERS = (
     "the loss has no gradient: eigenvalues coincide, and it depends on which of their vectors are"
     " chosen; use all of them alike, as in a sum or a projector"
 )
-OUTSIDE = (
-    "eigenvalues coincide, and the loss uses both them and their vectors; compute it in the same"
-    " graph, or inside the wrapped function"
+UNLIKE = (
+    "the loss has no gradient: eigenvalues coincide and could come apart, and it treats them"
+    " unlike; use all copies alike, as in their mean, and raise k if it leaves some out. A loss"
+    " that ties their vectors to their values must lie in the same loop or wrapped function"
 )
 TOO_DEEP = (
-    "where eigenvalues coincide, a loss that ties their vectors to their values has only a first"
-    " derivative here"
+    "where eigenvalues coincide, a loss that treats them unlike, or ties their vectors to their"
+    " values, has only a first derivative here"
 )
-
-
-class Vectors(Alias):
-    """The vectors as users get them. It marks a cotangent that wasn't computed from them."""
-
-    def gradient(self, node: Node, cotangent: Node, arg: int) -> Node:
-        upstream = in_order([cotangent], lambda x: x.serial <= node.serial)
-        return cotangent if any(x is node for x in upstream) else alias(GIVEN, cotangent)
-
-
-VECTORS, GIVEN = Vectors("eigenvectors"), Alias("given")
 
 
 def mixing(
@@ -68,69 +57,60 @@ def mixing(
     `turns` is what the loss gains as vector j turns towards vector i, and `pulls` are the vectors'
     cotangents. Within a group of equal values it must gain nothing.
     """
-    count = of_values.size
-    if count == 1:
-        return of_values, None
-    same = differences(spectrum.groups).map("equal", 0)
-
-    def over_group(x: Node) -> Node:
-        return reduce(same.map("where", broadcast(x, same.shape), 0), [1]).reshape(x.shape)
-
-    # Ties share the gradient, as they do in a maximum.
-    shared = over_group(of_values) / reduce(same.cast(FLOAT64), [1]).reshape((count,))
-    if not turns:
-        return standing_for(shared, of_values), None
-    pull = total([_column_lengths(x) for x in pulls])
-    is_pulled = over_group(pull).map("not_equal", 0)
-    diagonal = standing_for(is_pulled.map("where", of_values, shared), of_values)
-
-    positions = problem.device.upload(np.arange(count, dtype=float))
-    apart = Node(Constant(positions), (), (count,), FLOAT64)
-    twins = same.map("and", differences(apart).map("not_equal", 0))
-    noise = SINGLE_NOISE if problem.is_single else NOISE
-    reach = total([_column_lengths(x) for x in (spectrum.V, spectrum.W)]).sum() / count
-    matters = twins.map("and", abs(turns).map("greater", noise * reach * pull.sum())).sum()
-    others = same.map("where", 0, turns / same.map("where", 1, differences(spectrum.values).conj()))
-
-    # As two values meet, their turn over their gap tends to the slope of the turn.
-    if slopes := _slopes(pairs, turns, apart.cast(of_values.dtype), twins.sum()):
-        limits = twins.map("where", slopes / differences(apart), 0)
-        is_felt = abs(limits).map("greater", noise * abs(of_values).sum()).sum()
-        last = Node(
-            Refusal(_complaint(problem, TOO_DEEP)),
-            (spectrum.values, is_felt),
-            same.shape,
-            limits.dtype,
+    count, floor = of_values.size, problem.noise * abs(of_values).sum()
+    pull = total([_column_lengths(x) for x in pulls]) if pulls else zeros((count,), FLOAT64)
+    is_pulled = pull.map("not_equal", 0)
+    is_cut = spectrum.others.map("greater_equal", count)
+    unlike = is_cut.map("and", abs(of_values).map("greater", floor).map("or", is_pulled))
+    others, is_last = None, literal(0, unlike.dtype)
+    if count > 1:
+        is_uneven = abs(of_values - take(of_values, spectrum.following, 0)).map("greater", floor)
+        unlike = unlike.map("or", splitting.lopsided(pairs, of_values, is_uneven, floor))
+    if count > 1 and turns:
+        unlike = unlike.map(
+            "or", is_pulled.map("not_equal", take(is_pulled, spectrum.following, 0))
         )
-        others = others + standing_for(limits, last)
-    else:
-        uneven = abs(diagonal - shared).map("greater", noise * abs(of_values).sum())
-        matters = matters.map("or", uneven.sum())
-        if any(x.op is GIVEN for x in in_order(pulls, lambda node: node.serial <= pairs.serial)):
-            # The loss lies outside the graph, so whether it ties vectors to values is unknown.
-            has_both = is_pulled.map("and", of_values.map("not_equal", 0))
-            is_tied = twins.map("and", broadcast(has_both, twins.shape)).sum()
-            others = require(others, is_tied, _complaint(problem, OUTSIDE))
-    return diagonal, require(others, matters, _complaint(problem, BASIS_MATTERS))
+        same = differences(spectrum.groups).map("equal", 0)
+        positions = problem.device.upload(np.arange(count, dtype=float))
+        apart = Node(Constant(positions), (), (count,), FLOAT64)
+        twins = same.map("and", differences(apart).map("not_equal", 0))
+        reach = total([_column_lengths(x) for x in (spectrum.V, spectrum.W)]).sum() / count
+        matters = twins.map("and", abs(turns).map("greater", problem.noise * reach * pull.sum()))
+        gaps = same.map("where", 1, differences(spectrum.values).conj())
+        others = same.map("where", 0, turns / gaps)
+        try:  # As two values meet, their turn over their gap tends to the slope of the turn.
+            if slopes := _slopes(pairs, turns, apart.cast(of_values.dtype), twins.sum()):
+                limits = twins.map("where", slopes / twins.map("where", differences(apart), 1), 0)
+                others, is_last = others + limits, abs(limits).map("greater", floor).sum()
+        except GraphError:  # the loss has no second derivative, so a tie can't be followed
+            unlike = unlike.map("or", is_uneven.map("and", is_pulled))
+        # It is a factor, so that a derivative by the cotangent, as in forward mode, keeps it.
+        is_sound = _one_unless(matters.sum(), problem, BASIS_MATTERS)
+        others = others * is_sound
+        unlike = unlike.map("and", is_sound.map("equal", 1))  # that error is the clearer
+
+    refusal = Refusal(_complaint(problem, TOO_DEEP))
+    last = Node(
+        refusal, (spectrum.values, is_last.map("or", unlike.sum())), (count,), of_values.dtype
+    )
+    diagonal = of_values * _one_unless(splitting.can_split(problem, pairs, unlike), problem, UNLIKE)
+    return standing_for(diagonal, diagonal + last), others
 
 
 def _slopes(pairs: Node, turns: Node, direction: Node, is_needed: Node) -> Node | None:
-    """How the turns change as the values move along a direction. None if that isn't known."""
+    """How the turns change as the values move along a direction, if they depend on those."""
     upstream = in_order([turns], lambda node: node.serial <= pairs.serial)
     values = [x for x in upstream if x.op == Result(0) and x.args[0] is pairs]
     probe = alias(WATCH, zeros(turns.shape, turns.dtype))
+    if not (shares := backward([(turns, probe)], values)):
+        return None
 
     def step(_: Node, carry: list[Node], x: list[Node]) -> tuple[list[Node], list[Node]]:
         found = backward([(share, carry[0]) for share in shares.values()], [probe])
         return [carry[0], found.get(probe, carry[1])], []
 
-    try:
-        if not (shares := backward([(turns, probe)], values)):
-            return None
-        start = [direction, zeros(turns.shape, turns.dtype)]
-        return scan(step, start, [], 1, count=is_needed.cast(INT64))[0][1]
-    except GraphError:  # the loss has no second derivative
-        return None
+    start = [direction, zeros(turns.shape, turns.dtype)]
+    return scan(step, start, [], 1, count=is_needed.cast(INT64))[0][1]
 
 
 @dataclass(frozen=True)
@@ -147,6 +127,10 @@ class Refusal(Primitive):
 def _column_lengths(x: Node) -> Node:
     squares = alias(STOP_GRADIENT, x).map("squared_abs")
     return reduce(squares, [0]).map("sqrt").reshape(x.shape[1:])
+
+
+def _one_unless(failed: Node, problem: Problem, message: str) -> Node:
+    return require(literal(1, FLOAT64), failed, _complaint(problem, message))
 
 
 def _complaint(problem: Problem, message: str) -> Callable[[], None]:

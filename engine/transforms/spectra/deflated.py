@@ -2,11 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from argand.engine.ir.node import Node, literal
-from argand.engine.ir.primitives.dense import broadcast, transpose
-from argand.engine.ir.primitives.matmul import matmul
+from argand.engine.ir.primitives.dense import transpose
 from argand.engine.ir.primitives.taking import require
 from argand.engine.runtime.dtypes import INT64
 from argand.engine.transforms.krylov.basis import Basis
@@ -16,48 +14,17 @@ from argand.engine.transforms.krylov.restarting import Settings, iterate
 from argand.engine.transforms.krylov.systems import PRECONDITIONER_ERROR, for_each
 from argand.engine.transforms.krylov.vectors import length
 from argand.engine.transforms.spectra.problem import Problem
+from argand.engine.transforms.spectra.spectrum import (
+    Spectrum,
+    adjoint_of,
+    differences,
+    scaled,
+    times,
+)
 
 LENIENCY = 100  # of the tolerance, over that of the pairs
 ACCEPTED = 1e-6  # where rounding keeps a solve from its tolerance
 RESTART, MOST_STEPS = 100, 20_000
-
-
-class Spectrum(NamedTuple):
-    """Vectors are columns, with Wᴴ M V = I."""
-
-    a: Node
-    m: Node
-    values: Node
-    V: Node
-    W: Node
-    groups: Node
-    closeness: Node
-    unit: Node
-    factored: Node
-
-    def sides(self, adjoint: bool) -> tuple[Node, Node, Node]:
-        """The values, right and left vectors of the pencil or of its adjoint."""
-        return (self.values.conj(), self.W, self.V) if adjoint else (self.values, self.V, self.W)
-
-
-def times(x: Node, y: Node) -> Node:
-    return matmul(x.reshape((1, *x.shape)), y.reshape((1, *y.shape))).reshape(
-        (x.shape[0], y.shape[1])
-    )
-
-
-def adjoint_of(x: Node) -> Node:
-    return transpose(x.conj(), (1, 0))
-
-
-def scaled(columns: Node, factors: Node) -> Node:
-    return columns * broadcast(factors, columns.shape)
-
-
-def differences(values: Node) -> Node:
-    """Entry (i, j) is λⱼ - λᵢ."""
-    shape = (values.size, values.size)
-    return broadcast(values, shape) - broadcast(values.reshape((values.size, 1)), shape)
 
 
 def beyond(problem: Problem, spectrum: Spectrum, b: Node, adjoint: bool) -> Node:

@@ -8,7 +8,7 @@ import scipy.linalg
 from argand.engine.runtime.device import HOST
 from argand.engine.runtime.dtypes import HostArray, is_complex
 from argand.engine.transforms.spectra.run import ROUNDING, Pairs, Rank, Run
-from argand.engine.transforms.spectra.small import groups_of, separate, stoppable
+from argand.engine.transforms.spectra.small import groups_of, separate, stoppable, with_copies
 
 COPIES = 8  # of the matrix, that are held at once
 
@@ -23,7 +23,7 @@ def dense_pairs(run: Run, count: int, rank: Rank, adjoint: bool) -> Pairs:
                     (np.linalg.eigh, A) if M is None else (scipy.linalg.eigh, A, M)
                 )
                 values, vectors = stoppable(*given)
-            chosen = rank(values)[:count]
+            chosen = with_copies(values, rank(values), count, run.closeness(values))
             return Pairs(values[chosen], upload(vectors.T[chosen].astype(dtype)))
         values, vectors = stoppable(scipy.linalg.eig, A, M)
         if np.isrealobj(A) and np.isrealobj(M):  # rounding must not order two conjugates
@@ -31,7 +31,7 @@ def dense_pairs(run: Run, count: int, rank: Rank, adjoint: bool) -> Pairs:
             values[upper + 1] = values[upper].conj()
         if M is not None:
             values[abs(values) * ROUNDING > run.unit] = np.inf
-        chosen = rank(values)[:count]
+        chosen = with_copies(values, rank(values), count, run.closeness(values))
         values, vectors = values[chosen], vectors[:, chosen]
         if not np.isfinite(values).all():
             raise problem.error(f"M is singular, and fewer than {count} eigenvalues are finite")
@@ -40,7 +40,7 @@ def dense_pairs(run: Run, count: int, rank: Rank, adjoint: bool) -> Pairs:
             return Pairs(values, upload(vectors.T.copy()))
         if not is_complex(dtype):
             vectors = np.hstack([vectors.real, vectors.imag])
-        span = np.linalg.svd(vectors, full_matrices=False)[0][:, :count]
+        span = np.linalg.svd(vectors, full_matrices=False)[0][:, : chosen.size]
         return run.within(upload(span.T.copy()), count, rank)
 
 
@@ -53,7 +53,7 @@ def _arrays(run: Run, adjoint: bool) -> list[Any]:
     """A, and M or None."""
     arrays: list[Any] = [None, None]
     for at, pattern in enumerate(filter(None, (run.problem.pattern, run.problem.mass_pattern))):
-        array = np.zeros(pattern.shape, run.matrices[at].dtype)
-        array[tuple(pattern.on(HOST))] = run.device.download(run.matrices[at])
+        array = np.zeros(pattern.shape, run.kernels.matrices[at].dtype)
+        array[tuple(pattern.on(HOST))] = run.device.download(run.kernels.matrices[at])
         arrays[at] = array.conj().T if adjoint else array
     return arrays

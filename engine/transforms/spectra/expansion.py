@@ -7,66 +7,47 @@ And they find both copies of a double eigenvalue, which shows when to look for m
 from collections.abc import Callable
 
 from argand.engine.ir.node import Node, literal
-from argand.engine.ir.primitives.dense import concat, window
-from argand.engine.runtime.device import Device
-from argand.engine.runtime.dtypes import FLOAT64
+from argand.engine.ir.primitives.dense import window
+from argand.engine.runtime.dtypes import FLOAT64, INT64
 from argand.engine.transforms.krylov.basis import Basis
-from argand.engine.transforms.krylov.vectors import inner, length, noise, ratio, real_inner
+from argand.engine.transforms.krylov.vectors import ratio
 from argand.engine.transforms.loops import scan
-from argand.engine.transforms.spectra.problem import WIDTH
+from argand.engine.transforms.spectra.pairing import ONE, Pair, Triangle
+from argand.engine.transforms.spectra.problem import MOST_STEPS_AT_ONCE, WIDTH
 
-NEGLIGIBLE = 1e-14  # of an image; if no more of it is new, a random vector goes in its place
+PARALLEL = 1e-14  # the least share of a row's square that is taken to lie across the other
 
 
 def expand(
-    device: Device,
-    operator: Callable[[Node], Node],
-    basis: Basis,
-    front: Node,
-    steps: Node,
-    seed: Node,
-    reach: Node,
+    operator: Callable[[Pair], Node], basis: Basis, front: Pair, steps: Node, reach: Node
 ) -> list[Node]:
     """Adds the images of the last two rows, `front`, to the basis, and so on for some steps.
 
-    Each image is made orthogonal twice: to the last `reach` rows, and then to all. For each step
-    this gives both sets of multiples of earlier rows, each with its triangle.
+    The first image loses its parts along the rows from `basis.first`, and later ones along the last
+    `reach` rows. For each step this gives those multiples, and the triangle of the new rows' own.
+    The operator gets pairs that are laid out like the front, and gives rows.
     """
-    rows = basis.array.shape[0]
 
     def step(index: Node, carry: list[Node], _: list[Node]) -> tuple[list[Node], list[Node]]:
-        whole, images = basis._replace(end=carry[0]), operator(carry[1])
-        recent = (carry[0] - reach).map("maximum", 0)
-        near = whole._replace(first=index.map("equal", 0).map("where", 0, recent))
-        first = near.dots(images)
-        spare = [noise(device, images.shape[1], (seed + index) * WIDTH + at) for at in range(WIDTH)]
-        floors = [NEGLIGIBLE * length(row) for row in _rows(first)]
-        once, triangle = _orthonormal(near.remainder(images, first), floors, spare)
-        second = whole.dots(once)
-        twice, next_triangle = _orthonormal(whole.remainder(once, second), [], [])
-        following = [whole.extended(twice).end, twice]
-        return following, [first, triangle, second, next_triangle]
+        end, images = carry[0], operator(front._replace(array=carry[1]))
+        first = index.map("equal", 0).map("where", basis.first, (end - reach).map("maximum", 0))
+        near = Basis(basis.array, end, first)
+        multiples = near.dots(images)
+        rest = near.remainder(images, multiples)
+        triangle, inverse = _cholesky(Basis(rest, literal(WIDTH, INT64)).dots(rest))
+        new, end = Pair(front.device, rest).mixed(inverse, front.is_columns, near)
+        return [end, new.array], [multiples, triangle.array(rest.dtype)]
 
-    carry, ys = scan(step, [basis.end, front], [], rows // WIDTH, count=steps)
+    carry, ys = scan(step, [basis.end, front.array], [], MOST_STEPS_AT_ONCE, count=steps)
     return [*ys, carry[0]]
 
 
-def _orthonormal(pair: Node, floors: list[Node], spare: list[Node]) -> tuple[Node, Node]:
-    """And the triangle (r00, r01, 0, r11). A row below its floor gives way to a spare."""
-    (x, y), one = _rows(pair), literal(1, FLOAT64)
-    overlap, squared = inner(x, y), real_inner(x, x)
-    if floors:
-        overlap = squared.map("greater", floors[0].square()).map("where", overlap, 0)
-    y = y - ratio(overlap, squared) * x
-    sizes = [squared.map("sqrt"), length(y)]
-    units = [row * ratio(one, size) for row, size in zip((x, y), sizes, strict=True)]
-    for at, floor in enumerate(floors):
-        is_new = sizes[at].map("greater", floor)
-        units[at] = is_new.map("where", units[at], spare[at].cast(pair.dtype))
-        sizes[at] = is_new.map("where", sizes[at], sizes[at] * 0)
-    triangle = [sizes[0], ratio(overlap, sizes[0]), one * 0, sizes[1]]
-    return concat(units, 0), concat([x.cast(pair.dtype).reshape((1,)) for x in triangle], 0)
-
-
-def _rows(pair: Node) -> list[Node]:
-    return [window(pair, (range(at, at + 1), range(pair.shape[1]))) for at in range(WIDTH)]
+def _cholesky(products: Node) -> tuple[Triangle, Triangle]:
+    """The factor and its inverse. They undo each other even if the rows are all but parallel."""
+    flat = products.reshape((WIDTH**2,))
+    xx, _, xy, yy = (window(flat, (range(at, at + 1),)).reshape(()) for at in range(WIDTH**2))
+    length, yy = xx.cast(FLOAT64).map("sqrt"), yy.cast(FLOAT64)
+    along = xy * (first := ratio(ONE, length))
+    across = (yy - along.map("squared_abs")).map("maximum", PARALLEL * yy).map("sqrt")
+    second = ratio(ONE, across)
+    return Triangle(length, along, across), Triangle(first, -along * first * second, second)

@@ -9,10 +9,19 @@ import numpy as np
 from argand.engine.ir.backend import Backend
 from argand.engine.ir.instructions import Buffer, Checkpoint, HostCall, Instructions
 from argand.engine.ir.node import Bundle, Node, Primitive
-from argand.engine.runtime.dtypes import FLOAT64, INT64, Array, HostArray, complex_of, is_complex
+from argand.engine.runtime.budget import Claim
+from argand.engine.runtime.dtypes import (
+    FLOAT64,
+    INT64,
+    Array,
+    HostArray,
+    complex_of,
+    is_complex,
+)
 from argand.engine.solvers import aside
 from argand.engine.solvers.pivoting.blas import ONE_THREAD
 from argand.engine.transforms.spectra.dense import dense_values
+from argand.engine.transforms.spectra.groups import MOST_CUT, copies_of, scramble
 from argand.engine.transforms.spectra.kernels import Kernels
 from argand.engine.transforms.spectra.problem import Problem
 from argand.engine.transforms.spectra.run import Pairs, Run
@@ -21,7 +30,6 @@ from argand.engine.transforms.spectra.small import groups_of
 
 T = TypeVar("T")
 
-LARGEST = 1 - 1e-6  # entries above this share of a vector's largest count as tied with it
 DEPENDENT = 1e-6  # how near unit vectors are to dependent, if the matrix is defective
 MATCHING = 100  # times the closeness, within which a second search finds the same value
 ILL_CONDITIONED = 1e10  # of an eigenvalue that has no useful derivative
@@ -31,8 +39,10 @@ DEFECTIVE = "the matrix is defective, or nearly so, at these eigenvalues"
 class Found(NamedTuple, Generic[T]):
     values: T
     rows: T  # the vectors, (count, side)
-    pivots: T  # where, among the vectors as columns, each has the entry that is to be positive
     groups: T  # a label that coinciding values share
+    following: T  # these three as in `groups.Copies`
+    others: T
+    outside: T
     closeness: T  # for each value, how near another coincides with it
     unit: T  # the scale of the eigenvalues
     shift: T  # as it was in the end
@@ -47,6 +57,8 @@ def find(problem: Problem, a: Node, m: Node, sigma: Node) -> Found[Node]:
         ((count, problem.side), dtype),
         ((count,), INT64),
         ((count,), INT64),
+        ((count,), INT64),
+        ((MOST_CUT, problem.side), dtype),
         ((count,), FLOAT64),
         ((), FLOAT64),
         ((), sigma.dtype),
@@ -69,13 +81,17 @@ class Search(Primitive):
         self, backend: Backend, node: Node, outputs: Sequence[Buffer], inputs: Sequence[Buffer]
     ) -> Instructions:
         problem, device = self.problem, backend.device
-        kernels = Kernels(backend, problem, node.args[0], node.args[1], node.args[2].dtype)
 
         def on_host(checkpoint: Checkpoint, *arrays: Array) -> None:
             a, m, sigma, *rest = arrays
-            with ONE_THREAD, aside.watching(checkpoint):
+            with (
+                ONE_THREAD,
+                aside.watching(checkpoint),
+                Claim(device.budget) as claim,
+            ):
+                kernels = Kernels(backend, problem, (a, m), sigma.dtype, checkpoint, claim)
                 try:
-                    results = self.results(Run(kernels, checkpoint, a, m, sigma), *rest)
+                    results = self.results(Run(kernels, device.download(sigma)[0]), *rest)
                 except np.linalg.LinAlgError as error:
                     raise problem.error(f"no convergence: {error}") from error
             for out, x in zip(arrays[len(inputs) :], results, strict=True):
@@ -89,38 +105,36 @@ class Search(Primitive):
         (values, rows), scales = search(
             run, problem.found, lambda values: problem.ranking(values, run.sigma, is_real)
         )
+        count = problem.found
         if problem.is_hermitian:
             order = np.lexsort((values, np.arange(values.size) >= problem.k))
             values, scales, rows = values[order], scales[order], rows[device.upload(order)]
-        elif values.size > 1:
-            overlaps = device.download(rows.conj() @ rows.T)
-            if np.linalg.eigvalsh(overlaps)[0] < DEPENDENT**2:
-                raise problem.error(f"{DEFECTIVE}: their vectors are not independent")
-        sizes = abs(rows)
-        pivots = (sizes >= LARGEST * sizes.max(axis=1)[:, None]).argmax(axis=1)
-        pivots = device.download(pivots) * values.size + np.arange(values.size)
+        elif values.size > 1 and np.linalg.eigvalsh(run.overlaps(rows, rows))[0] < DEPENDENT**2:
+            raise problem.error(f"{DEFECTIVE}: their vectors are not independent")
         closeness = run.closeness(values, scales)
-        factored = run.factored[0] if run.factored else 0.0
         groups = groups_of(values, closeness)
-        return Found(values, rows, pivots, groups, closeness, float(run.unit), run.shift, factored)
+        scramble(run, Pairs(values, rows), groups, scales)
+        copies = copies_of(run, rows, groups, count)
+        values, rows, groups, closeness = (x[:count] for x in (values, rows, groups, closeness))
+        rest = float(run.unit), run.shift, run.factored[0] if run.factored else 0.0
+        return Found(values, rows, groups, *copies, closeness, *rest)
 
 
 @dataclass(frozen=True)
 class LeftSearch(Search):
     def results(self, run: Run, *arrays: Array) -> Sequence[Array]:
-        problem, device, xp = self.problem, run.device, run.device.xp
+        problem, device = self.problem, run.device
         values, closeness = (device.download(x) for x in (arrays[0], arrays[2]))
         rows = arrays[1].reshape(values.size, problem.side)
         weighted, run.shift = rows, device.download(arrays[3])[0]
         if problem.mass_pattern:
-            products = run.call(run.kernels.products(values.size, rows.dtype), arrays[1])
-            weighted = products[1].reshape(rows.shape)
-        lengths = device.download(xp.linalg.norm(weighted, axis=1))
+            weighted = run.kernels.times("M", rows)
+        lengths = run.overlaps(weighted, weighted).diagonal().real ** 0.5
         for candidates in self._candidates(run, values.conj(), rows, closeness):
-            overlaps = device.download(candidates.conj() @ weighted.T) / lengths
+            overlaps = run.overlaps(candidates, weighted) / lengths
             if np.linalg.svd(overlaps, compute_uv=False)[-1] * ILL_CONDITIONED > 1:
                 combinations = np.linalg.pinv(overlaps, rcond=0).conj() / lengths[:, None]
-                return [device.upload(combinations) @ candidates]
+                return [run.mixed(candidates, combinations.T)]
         raise problem.error(f"{DEFECTIVE}, so they have no gradient")
 
     def _candidates(
@@ -128,10 +142,12 @@ class LeftSearch(Search):
     ) -> Iterator[Array]:
         """The right vectors serve if the pencil is symmetric or Hermitian."""
         for guess in (rows.conj(), rows):
-            if run.errors(Pairs(targets, guess), True)[0] <= run.allowed:
-                overlaps = run.device.download(guess.conj() @ rows.T)
-                if self.problem.mass_pattern or np.linalg.svd(overlaps)[1][-1] > DEPENDENT:
-                    yield guess
+            is_left = run.errors(Pairs(targets, guess), True)[0].max() <= run.allowed
+            if is_left and (
+                run.problem.mass_pattern
+                or np.linalg.svd(run.overlaps(guess, rows))[1][-1] > DEPENDENT
+            ):
+                yield guess
 
         problem, is_real = self.problem, not is_complex(run.kernels.dtype)
         count = targets.size

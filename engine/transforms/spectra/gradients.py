@@ -8,13 +8,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from argand.engine.ir.node import STOP_GRADIENT, Bundle, Node, Primitive, alias, total, zeros
-from argand.engine.ir.primitives.dense import concat
 from argand.engine.ir.primitives.extremes import standing_for
-from argand.engine.ir.primitives.sparse import sddmm
-from argand.engine.patterns.index import Index
 from argand.engine.transforms.spectra.coinciding import mixing
-from argand.engine.transforms.spectra.deflated import Spectrum, adjoint_of, beyond, scaled, times
+from argand.engine.transforms.spectra.deflated import beyond
 from argand.engine.transforms.spectra.problem import Problem
+from argand.engine.transforms.spectra.spectrum import Spectrum, adjoint_of, sampled, scaled, times
 
 
 def differentiable(problem: Problem, found: Spectrum) -> Spectrum:
@@ -66,15 +64,10 @@ class Eigenpairs(Primitive):
             )
         shares: list[Node | None] = [None] * len(node.args)
         if wanted[0]:
-            shares[0] = _sampled(terms, *problem.pattern.coords)
+            shares[0] = sampled(terms, problem.pattern)
         if wanted[1] and problem.mass_pattern:
             terms = [(-scaled(u, values.conj()), v) for u, v in terms]
             if from_W:
                 terms[0] = (terms[0][0] - times(W, from_W), V)
-            shares[1] = _sampled(terms, *problem.mass_pattern.coords)
+            shares[1] = sampled(terms, problem.mass_pattern)
         return shares
-
-
-def _sampled(terms: list[tuple[Node, Node]], rows: Index, cols: Index) -> Node:
-    u, v = (concat(side, 1) for side in zip(*terms, strict=True))
-    return sddmm(u, v.conj(), rows, cols)

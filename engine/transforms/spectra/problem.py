@@ -14,6 +14,7 @@ from argand.engine.runtime.dtypes import HostArray
 from argand.engine.transforms.krylov.matrices import Factoring, Sparse
 
 WIDTH = 2  # vectors that the iteration adds at once
+MOST_STEPS_AT_ONCE = 16
 FEWEST_ROWS = 32
 SMALL_SIDE, LARGEST_DENSE = 1000, 4096
 
@@ -85,6 +86,16 @@ class Problem:
     def is_ragged(self) -> bool:
         """Whether M may be singular, so that some eigenvalues are infinite."""
         return self.is_shifted and self.mass_pattern is not None
+
+    @property
+    def blur(self) -> float:
+        """Ritz values that are relatively closer may be copies, or hide some."""
+        return min(1e4 * self.tolerance, max(self.tolerance, 1e-6))
+
+    @property
+    def noise(self) -> float:
+        """A smaller share of a cotangent may be only the pairs' error."""
+        return min(max(1e-3 if self.is_single else 1e-6, 100 * self.tolerance), 0.1)
 
     def pencil(self, a: Node, m: Node) -> Pencil:
         mass = Sparse(self.device, self.mass_pattern, m) if self.mass_pattern else None

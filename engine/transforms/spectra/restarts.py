@@ -1,23 +1,23 @@
-"""The Krylov-Schur method: the tape grows a basis, and the host cuts it back to its best part."""
+"""The Krylov-Schur method: grow a basis, cut it back to its best part, and so on."""
 
+import itertools
 import math
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 
-from argand.engine.runtime.dtypes import Array, DType, HostArray
+from argand.engine.runtime.dtypes import Array, HostArray
+from argand.engine.transforms.spectra.arnoldi import Arnoldi
 from argand.engine.transforms.spectra.problem import WIDTH, Problem
 from argand.engine.transforms.spectra.run import Rank
-from argand.engine.transforms.spectra.small import Schur, groups_of, stoppable
+from argand.engine.transforms.spectra.small import Schur, groups_of, with_copies
 
-SLAB = 4096  # columns of the basis that are rotated at once, within the cache
 SWAMPING = 1e4  # how much larger than another a wanted value may be, near a shift
 SMALL_VALUE = 1e-2  # of the largest; smaller ones are found to the same absolute accuracy
-LEFT_OVER = 0.7  # of a vector after its one pass over all rows, if that is to be enough
-QUICKENING = 0.8  # of the steps that the latest rate predicts, since the rate rises
+QUICKENING = 0.9  # of the steps that the latest rate predicts, since the rate rises
 PATIENCE = 5  # steps for each row of a small matrix
-UNRESOLVED = 1e3  # times the accuracy; values that are closer may hide more copies
+FAR_OFF = 1e-4  # a residual from which it still pays to begin anew
+PLAIN_TO_SEE = 1e-8  # the residual by which every copy of a value has come into view
 
 
 class Swamped(Exception):
@@ -27,134 +27,100 @@ class Swamped(Exception):
         self.reach = reach
 
 
+class Outgrown(Exception):
+    """Another operator would be quicker. The two rows of `start` mix the best vectors so far."""
+
+    def __init__(self, start: Array) -> None:
+        self.start = start
+
+
 class Stalled(Exception):
     """It has taken longer than a dense solution would."""
 
 
-class Subspace(NamedTuple):
-    rows: Array  # orthonormal
-    schur: Schur
-
-
 class Restarts:
-    """Keeps Op V[:size] = Hᵀ V[:size + 2], for the orthonormal rows V of the basis.
-
-    `grow(basis, count, steps, seed, reach)` runs `expansion.expand`, and `fresh(number)` gives
-    two random rows.
-    """
+    """A search for the `count` best of the operator's values."""
 
     def __init__(
         self,
         problem: Problem,
-        dtype: DType,
-        grow: Callable[[Array, int, int, int, int], list[HostArray]],
-        fresh: Callable[[int], Array],
+        basis: Arnoldi,
+        count: int,
+        rank: Rank,
+        is_outgrown: Callable[[HostArray], bool] = lambda _: False,
     ) -> None:
-        self.problem, self.grow, self.fresh = problem, grow, fresh
-        self.is_hermitian = problem.is_hermitian and not problem.mass_pattern
-        self.device, rows = problem.device, problem.rows + WIDTH
-        self.basis = self.device.empty(rows * problem.side, dtype).reshape(rows, problem.side)
-        self.H = np.zeros((rows, rows), dtype)
-        self.size = self.steps = 0
-        self.reach = 2 * WIDTH  # enough if the operator is nearly Hermitian
+        """`is_outgrown` sees the ranked Ritz values at each restart, while the end is far off."""
+        self.problem, self.basis, self.count, self.rank = problem, basis, count, rank
+        self._is_outgrown = is_outgrown
+        self._steps_to_see = 0  # that the first round took to bring its values into view
 
-    def scout(self, steps: int, count: int, rank: Rank, start: Array) -> tuple[HostArray, Array]:
-        """The ranked Ritz values after some steps, and two mixtures of the best `count` vectors."""
-        self._begin(start)
-        self._expand(min(steps, self.problem.rows // WIDTH))
-        whole = Schur.of(self.H[: self.size, : self.size], self.is_hermitian)
-        ranked = rank(whole.values)
-        shares = np.random.default_rng(0).normal(size=(WIDTH, count)) @ whole.Z.T[ranked[:count]]
-        return whole.values[ranked], self.device.upload(shares) @ self.basis[: self.size]
+    def search(self, start: Array = None) -> Schur:
+        """The best values, and any further copies of them that came into view.
 
-    def search(self, count: int, rank: Rank, start: Array) -> Subspace:
-        """Of the `count` best of the operator's values.
-
-        Each pair of starting rows finds two copies of a value. If it finds both, there may be more.
+        Each round finds two copies of a value. If it finds both, there may be more.
         """
-        for number in range(count):
-            self._begin(self.fresh(number) if number else start)
-            whole, accuracy = self._converge(count + (WIDTH if number else 0), rank)
-            ranked = rank(whole.values)[:count]
-            self._cut(best := whole.leading(ranked), keeps_front=False)
-            groups = groups_of(whole.values[ranked], UNRESOLVED * accuracy)
+        self.basis.begin(start)
+        for number in itertools.count(1):
+            whole, chosen, blur = self._converge()
+            groups = groups_of(whole.values[chosen], blur)
             copies = np.bincount(groups)
-            if self.problem.which != "BE":
-                copies[groups[-1]] = 0  # more of the last would change nothing
-            if copies.max() < WIDTH * (number + 1):
+            copies[groups[self.count :]] = 0  # more of those that k cuts would change nothing
+            if copies.max() < WIDTH * number:
                 break
-        return Subspace(self.basis[: self.size], best)
+            self.basis.cut(whole.leading(chosen))
+            self.basis.begin()
+        return whole.leading(chosen)
 
-    def _begin(self, pair: Array) -> None:
-        for at, row in enumerate(pair, start=self.size):
-            for _ in range(2 if at else 0):
-                row = row - (self.basis[:at] @ row.conj()).conj() @ self.basis[:at]
-            self.basis[at] = row / self.device.xp.linalg.norm(row)
-
-    def _converge(self, count: int, rank: Rank) -> tuple[Schur, float]:
-        problem, steps, before = self.problem, count + 6, math.inf
+    def _converge(self) -> tuple[Schur, HostArray, float]:
+        """All Ritz values, the chosen ones, and how near two must be to hide more copies."""
+        problem, basis, count = self.problem, self.basis, self.count
+        first, fewest = basis.steps, self._steps_to_see
+        steps, before = max(count + 4, fewest), math.inf
         while True:
-            steps = min(steps, (problem.rows - self.size) // WIDTH)
-            self._expand(max(min(steps, problem.max_iterations - self.steps), 1))
-            size = self.size
-            whole = stoppable(Schur.of, self.H[:size, :size], self.is_hermitian)
-            ranked = rank(whole.values)
-            best = whole.leading(ranked[:count])
-            least, most = abs(best.values).min(), abs(whole.values).max()
-            if problem.is_shifted and problem.which != "SM" and size > count:
-                self._check_shift(least, most)
-            scale = least if problem.is_shifted else max(least, SMALL_VALUE * most)
-            residual = np.linalg.norm(self.H[size : size + WIDTH, :size] @ best.Z, axis=0).max()
-            if residual <= problem.tolerance * scale and size >= count:
-                return whole, problem.tolerance * scale
-            if problem.may_go_dense and self.steps > PATIENCE * problem.side:
-                raise Stalled
-            if self.steps >= problem.max_iterations:
-                raise problem.error(
-                    f"no convergence: the relative residual reached is {residual / scale:.1e} after"
-                    f" {self.steps:,} iterations, and the tolerance is {problem.tolerance:.1e}"
-                    + ("" if problem.is_shifted else "; a sigma near the wanted values would help")
-                )
+            room = min((problem.rows - basis.size) // WIDTH, problem.max_iterations - basis.steps)
+            most, done = max(room if before == math.inf else min(steps, room), 1), basis.steps
+            basis.expand(min(steps, most), most)
+            whole, steps, taken = basis.schur(), basis.steps - done, basis.steps - first
+            ranked = self.rank(whole.values)
+            scale = self._scale(whole.values, ranked)
+            blur = problem.blur * scale
+            chosen = with_copies(whole.values, ranked, count, blur)[: (count + problem.rows) // 2]
+            residual = basis.residuals(whole.leading(chosen).Z).max() / scale
+            if residual <= max(problem.tolerance, PLAIN_TO_SEE):
+                self._steps_to_see = self._steps_to_see or taken
+            if residual <= problem.tolerance and basis.size >= count and taken >= fewest:
+                return whole, chosen, blur
+            self._check_patience(residual)
             # Look again when, at the latest rate, it should be done.
-            excess = math.log(max(residual / (problem.tolerance * scale), 2))
+            excess = math.log(max(residual / problem.tolerance, 2))
             rate = (before - excess) / steps if before < math.inf else excess / count / 2
             steps, before = math.ceil(QUICKENING * excess / max(rate, 1e-3)), excess
-            if size + WIDTH > problem.rows:
-                kept = count + (problem.rows - count) // 3
-                self._cut(whole.leading(ranked[:kept]), keeps_front=True)
+            steps = fewest - taken if residual <= problem.tolerance else steps
+            if basis.size + min(steps, 2) * WIDTH > problem.rows:
+                if residual > FAR_OFF and not fewest and self._is_outgrown(whole.values[ranked]):
+                    shares = np.random.default_rng(0).normal(size=(count + WIDTH, WIDTH))
+                    raise Outgrown(basis.vectors(whole.Z[:, ranked[: len(shares)]] @ shares))
+                kept = chosen.size + (problem.rows - chosen.size) // 3
+                order = [*chosen, *ranked[~np.isin(ranked, chosen)]]
+                basis.cut(whole.leading(np.array(order[:kept])))
 
-    def _check_shift(self, least: float, most: float) -> None:
-        if (most > SWAMPING * least and self.problem.which == "LM") or most > SWAMPING**2 * least:
+    def _scale(self, values: HostArray, ranked: HostArray) -> float:
+        """What residuals are relative to."""
+        least, most = abs(values[ranked[: self.count]]).min(), abs(values).max()
+        if not self.problem.is_shifted:
+            return float(max(least, SMALL_VALUE * most, np.finfo(float).tiny))
+        limit = {"LM": SWAMPING, "SM": math.inf}.get(self.problem.which, SWAMPING**2)
+        if values.size > self.count and most > limit * least:
             raise Swamped(1 / max(least, most * 1e-12))
+        return float(least)
 
-    def _expand(self, steps: int) -> None:
-        results = self.grow(self.basis, self.size + WIDTH, steps, self.steps, self.reach)
-        left = abs(results[3][:steps].diagonal(axis1=1, axis2=2)).min(axis=1)
-        is_sound = (left > LEFT_OVER) | (np.arange(steps) == 0) | (self.reach == len(self.H))
-        wanted, steps = steps, int(np.cumprod(is_sound).sum())
-        first, triangle, second, next_triangle = (x[:steps] for x in results)
-        columns = first.swapaxes(1, 2) + second.swapaxes(1, 2) @ triangle
-        if not np.isfinite(columns).all():
-            raise FloatingPointError
-        for column, below in zip(columns, next_triangle @ triangle, strict=True):
-            start, self.size = self.size, self.size + WIDTH
-            self.H[:, start : self.size] = column
-            self.H[self.size : self.size + WIDTH, start : self.size] = below
-        self.steps += steps
-        if steps < wanted:
-            self.reach = len(self.H)
-            self._expand(wanted - steps)
-
-    def _cut(self, kept: Schur, keeps_front: bool) -> None:
-        old, size = self.size, kept.values.size
-        rotation = self.device.upload(np.ascontiguousarray(kept.Z.T))
-        slab = SLAB if self.device.xp is np else self.problem.side
-        for start in range(0, self.problem.side, slab):
-            columns = self.basis[:, start : start + slab]
-            columns[:size] = rotation @ columns[:old]
-        coupling = self.H[old : old + WIDTH, :old] @ kept.Z
-        self.H[...], self.size = 0, size
-        self.H[:size, :size] = kept.T
-        if keeps_front:
-            self.H[size : size + WIDTH, :size] = coupling
-            self.basis[size : size + WIDTH] = self.basis[old : old + WIDTH]
+    def _check_patience(self, residual: float) -> None:
+        problem, steps = self.problem, self.basis.steps
+        if problem.may_go_dense and steps > PATIENCE * problem.side:
+            raise Stalled
+        if steps >= problem.max_iterations:
+            raise problem.error(
+                f"no convergence: the relative residual reached is {residual:.1e} after"
+                f" {steps:,} iterations, and the tolerance is {problem.tolerance:.1e}"
+                + ("" if problem.is_shifted else "; a sigma near the wanted values would help")
+            )

@@ -1,18 +1,18 @@
 """What all methods share in one run of a search: the matrices, their sizes, and the checks."""
 
 import contextlib
+import math
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import scipy.linalg
 
-from argand.engine.ir.instructions import Checkpoint
 from argand.engine.runtime.dtypes import Array, HostArray
+from argand.engine.transforms.krylov import basis_blocks
 from argand.engine.transforms.krylov.systems import fault
 from argand.engine.transforms.spectra.kernels import Kernels
-from argand.engine.transforms.spectra.problem import WIDTH
-from argand.engine.transforms.spectra.routines import Routine
+from argand.engine.transforms.spectra.small import with_copies
 
 Rank: TypeAlias = Callable[[HostArray], HostArray]  # positions of values, the most wanted first
 
@@ -29,45 +29,27 @@ class Pairs(NamedTuple):
 class Run:
     """Here and in the methods, `adjoint` means the adjoint pencil, whose values are conjugate."""
 
-    def __init__(
-        self, kernels: Kernels, checkpoint: Checkpoint, a: Array, m: Array, sigma: Array
-    ) -> None:
+    def __init__(self, kernels: Kernels, sigma: np.generic) -> None:
         self.kernels, self.problem, self.device = kernels, kernels.problem, kernels.problem.device
-        self.checkpoint, self.matrices = checkpoint, (a, m)
-        self.sigma = self.shift = self.device.download(sigma)[0]
+        self.checkpoint = kernels.checkpoint
+        self.sigma: Any = sigma
+        self.shift = self.sigma
         self.factored: list[Any] = []
-        self._latest: tuple[Routine, Callable[..., list[Any]]] | None = None
         self.sizes = self._survey()
         self.unit = self.sizes[0] / self.sizes[1]  # of eigenvalues
 
-    def call(self, routine: Routine, *args: Any) -> list[Any]:
-        """Numbers and host arrays among the arguments are uploaded."""
-        upload = self.device.upload
-        given = [
-            upload(np.ravel(x)) if isinstance(x, np.ndarray | np.generic | int | float) else x
-            for x in args
-        ]
-        if not self._latest or self._latest[0] is not routine:
-            self._latest = None  # before more is held
-            self._latest = routine, routine.bind(self.matrices, self.checkpoint)
-        return self._latest[1](*given)
-
     def move(self, distance: float) -> None:
         self.shift, self.factored = self.shift + distance, []
-
-    def start(self, number: int) -> Array:
-        """Two random rows."""
-        return self.call(self.kernels.start(), number)[0].reshape(WIDTH, -1)
 
     def _survey(self) -> list[float]:
         problem, sizes = self.problem, [1.0, 1.0]
         if not np.isfinite(self.sigma):
             raise problem.error("sigma is NaN or infinity")
-        for at, facts in enumerate(self.call(self.kernels.survey())):
-            (size, fits), name = self.device.download(facts), "AM"[at]
+        for at, (size, fits) in enumerate(self.kernels.survey()):
+            name = "AM"[at]
             if not np.isfinite(size):
                 pattern = problem.mass_pattern if at and problem.mass_pattern else problem.pattern
-                cause = fault(pattern, self.device.download(self.matrices[at]), name)
+                cause = fault(pattern, self.device.download(self.kernels.matrices[at]), name)
                 raise problem.error(cause or f"the rows of {name} overflow")
             if not fits:
                 raise problem.error(
@@ -78,20 +60,20 @@ class Run:
 
     def closeness(self, values: HostArray, scales: HostArray | float | None = None) -> HostArray:
         """How near another must be to each value to count as the same."""
-        relative = SINGLE_COINCIDENT if self.problem.is_single else COINCIDENT
+        problem = self.problem
+        error = 100 * problem.tolerance**2 if problem.is_hermitian else 10 * problem.tolerance
+        relative = max(SINGLE_COINCIDENT if problem.is_single else COINCIDENT, error)
         floor = ROUNDING * (self.unit if scales is None else scales)
         return relative * abs(values) + floor
 
-    def errors(self, pairs: Pairs, adjoint: bool) -> tuple[float, HostArray]:
-        """The largest backward error, and the scale of the rounding in each value."""
+    def errors(self, pairs: Pairs, adjoint: bool) -> tuple[HostArray, HostArray]:
+        """Each pair's backward error, and the scale of the rounding in its value."""
         values, rows = pairs
-        routine = self.kernels.residuals(len(rows), rows.dtype, adjoint)
-        results = self.call(routine, rows.reshape(-1), values.astype(rows.dtype))
-        residuals, lengths, terms = map(self.device.download, results)
-        errors = residuals / lengths / (self.sizes[0] + abs(values) * self.sizes[1])
+        bounds = self.sizes[0] + abs(values) * self.sizes[1]
+        residuals, squares, terms = self.kernels.residuals(values, 1 / bounds, rows, adjoint)
         is_normwise = self.problem.is_dense or not self.problem.is_shifted
-        scales = np.full(len(rows), self.unit) if is_normwise else terms / lengths / self.sizes[1]
-        return float(errors.max()), scales
+        scales = np.full(len(rows), self.unit) if is_normwise else terms / squares / self.sizes[1]
+        return np.sqrt(residuals / squares), scales
 
     @property
     def allowed(self) -> float:
@@ -101,12 +83,23 @@ class Run:
 
     def within(self, rows: Array, count: int, rank: Rank) -> Pairs:
         """The pairs of a Hermitian pencil in an invariant subspace, orthonormal in M."""
-        products = self.call(self.kernels.products(len(rows), rows.dtype), rows.reshape(-1))
-        A, M = (self.device.download(rows.conj() @ x.reshape(rows.shape).T) for x in products)
+        A, M = (self.overlaps(rows, self.kernels.times(name, rows)) for name in "AM")
         with self.needing_definite():
             values, vectors = scipy.linalg.eigh(A, M)
-        chosen = rank(values)[:count]
-        return Pairs(values[chosen], self.device.upload(vectors[:, chosen].T.copy()) @ rows)
+        chosen = with_copies(values, rank(values), count, self.closeness(values))
+        return Pairs(values[chosen], self.mixed(rows, vectors[:, chosen]))
+
+    def overlaps(self, rows: Array, vectors: Array, below: int | None = None) -> HostArray:
+        """As `basis_blocks.overlaps`."""
+        return basis_blocks.overlaps(self.device, rows, vectors, below, self.checkpoint)
+
+    def mixed(self, rows: Array, weights: HostArray, out: Array = None) -> Array:
+        """A row for each column of weights. `out` may be among the rows."""
+        if out is None:
+            shape = (weights.shape[1], rows.shape[1])
+            out = self.device.empty(math.prod(shape), rows.dtype).reshape(shape)
+        basis_blocks.mix(self.device, rows, weights, out, self.checkpoint)
+        return out
 
     @contextlib.contextmanager
     def needing_definite(self) -> Iterator[None]:

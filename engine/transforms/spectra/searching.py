@@ -2,31 +2,33 @@
 
 import contextlib
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
 from argand.engine.errors import SolveError
-from argand.engine.runtime.dtypes import Array, HostArray
+from argand.engine.runtime.dtypes import HostArray
 from argand.engine.transforms.spectra import filtering
+from argand.engine.transforms.spectra.arnoldi import Arnoldi
 from argand.engine.transforms.spectra.dense import dense_pairs
 from argand.engine.transforms.spectra.kernels import Way
-from argand.engine.transforms.spectra.problem import SCORES, WIDTH
-from argand.engine.transforms.spectra.restarts import Restarts, Stalled, Swamped
+from argand.engine.transforms.spectra.problem import WIDTH
+from argand.engine.transforms.spectra.restarts import Outgrown, Restarts, Stalled, Swamped
 from argand.engine.transforms.spectra.run import COINCIDENT, Pairs, Rank, Run
-from argand.engine.transforms.spectra.small import groups_of, separate
+from argand.engine.transforms.spectra.small import groups_of, separate, with_copies
 
 SHIFTS = 6  # that are tried
 NUDGE = 0.0073  # of the way to the farthest wanted value; odd, so as to hit no other
-SCOUTING = 12  # steps beyond one for each two values, before a filter is fitted
 
 
 def search(run: Run, count: int, rank: Rank, adjoint: bool = False) -> tuple[Pairs, HostArray]:
-    """The best pairs, and the scale of the rounding in each value."""
+    """The best pairs, then any further copies of them, and the scale of each value's rounding."""
     problem, error = run.problem, np.nan
     for pairs in _attempts(run, count, rank, adjoint):
-        error, scales = run.errors(pairs, adjoint)
-        if error <= run.allowed:
-            return pairs, scales
+        errors, scales = run.errors(pairs, adjoint)
+        if (error := errors[:count].max()) <= run.allowed:
+            sound = slice(np.cumprod(errors <= run.allowed).sum())
+            return Pairs(pairs.values[sound], pairs.rows[sound]), scales[sound]
     causes = "" if problem.is_hermitian else "; the matrix may be defective"
     if problem.mass_pattern:
         causes += (
@@ -48,8 +50,9 @@ def _attempts(run: Run, count: int, rank: Rank, adjoint: bool) -> Iterator[Pairs
 def _iterations(run: Run, count: int, rank: Rank, adjoint: bool) -> Iterator[Pairs]:
     """A shift moves aside if it hits an eigenvalue. Solves are checked once they have failed."""
     problem, careful = run.problem, False
-    if filtering.suits(problem) and (pairs := _filtered(run, count, rank)):
-        yield pairs
+    if filtering.suits(problem):
+        with contextlib.suppress(FloatingPointError):
+            yield _filtered(run, count, rank)
     for _ in range(SHIFTS):
         is_last = careful or not problem.factoring
         try:
@@ -71,7 +74,7 @@ def _iterated(run: Run, count: int, rank: Rank, way: Way) -> Pairs:
     problem = run.problem
     if problem.factoring and not run.factored:
         try:
-            run.factored = run.call(run.kernels.factor(), run.shift)[:2]
+            run.factored = run.kernels.factor(run.shift)
         except SolveError as error:
             if problem.is_shifted:
                 raise FloatingPointError from error
@@ -82,50 +85,45 @@ def _iterated(run: Run, count: int, rank: Rank, way: Way) -> Pairs:
     def eigenvalues(values: HostArray) -> HostArray:
         return shift + scale / values if problem.is_shifted else values / scale
 
-    with _restarts(run, way, filtering.Filter(0.0, scale)) as restarts:
+    with _basis(run, way, filtering.Filter(0.0, scale)) as basis:
         try:
-            rows, schur = restarts.search(count, lambda x: rank(eigenvalues(x)), run.start(0))
+            schur = Restarts(problem, basis, count, lambda x: rank(eigenvalues(x))).search()
         except Swamped as swamped:
             raise Swamped(swamped.reach * scale) from None
-        if restarts.is_hermitian:
-            return Pairs(eigenvalues(schur.values).real, rows.copy())
+        if basis.is_hermitian:
+            return Pairs(eigenvalues(schur.values).real, basis.vectors(schur.Z))
         if problem.is_hermitian:
-            return run.within(rows, count, rank)
+            return run.within(basis.vectors(schur.Z), count, rank)
         found, vectors = np.linalg.eig(schur.T)
         values = eigenvalues(found.astype(complex))
-        chosen = rank(values)[:count]
+        chosen = with_copies(values, rank(values), count, run.closeness(values))
         groups = groups_of(found[chosen], COINCIDENT * abs(found).max())
         vectors = separate(schur.T, None, found[chosen], vectors[:, chosen], groups)
-        return Pairs(values[chosen], run.device.upload(vectors.T.copy()) @ rows)
+        return Pairs(values[chosen], basis.vectors(schur.Z @ vectors))
 
 
-def _filtered(run: Run, count: int, rank: Rank) -> Pairs | None:
-    which = run.problem.which
-    with _restarts(run, Way(), filtering.Filter(0.0, 1 / run.unit)) as restarts:
-        ritz, start = restarts.scout(count // WIDTH + SCOUTING, count + WIDTH, rank, run.start(0))
-    if not (fitted := filtering.fitted(ritz * run.unit, count, which)):
-        return None
-    score = SCORES["LM" if which == "LM" else "LA"]
-    with _restarts(run, Way(is_filtered=True), fitted) as restarts:
-        return run.within(
-            restarts.search(count, lambda x: score(x).argsort(), start).rows, count, rank
-        )
+def _filtered(run: Run, count: int, rank: Rank) -> Pairs:
+    fitting, start = filtering.Fitting(run.problem.which, count, run.unit), None
+    while True:
+        with _basis(run, Way(), fitting.filter) as basis:
+            try:
+                restarts = Restarts(run.problem, basis, count, fitting.rank, fitting.improve)
+                return run.within(basis.vectors(restarts.search(start).Z), count, rank)
+            except Outgrown as outgrown:
+                start = outgrown.start
+        del basis, restarts  # before the next is made
 
 
 @contextlib.contextmanager
-def _restarts(run: Run, way: Way, numbers: filtering.Filter) -> Iterator[Restarts]:
-    problem, dtype = run.problem, run.kernels.dtype
+def _basis(run: Run, way: Way, filter: filtering.Filter) -> Iterator[Arnoldi]:
+    problem = run.problem
 
-    def grow(basis: Array, count: int, *integers: int) -> list[HostArray]:
-        arrays = [x.reshape(-1) for x in (basis, basis[count - WIDTH : count])]
+    def grow(*args: Any) -> list[HostArray]:
         try:
-            results = run.call(
-                run.kernels.expand(way), *arrays, count, *integers, *numbers, *run.factored
-            )
+            return run.kernels.expand(way, filter, run.factored, *args)
         except SolveError as error:
             raise FloatingPointError from error
-        return [run.device.download(x).reshape(len(basis) // WIDTH, WIDTH, -1) for x in results[:4]]
 
-    nbytes = (problem.rows + WIDTH + 2 * problem.k) * problem.side * dtype.itemsize
+    nbytes = (problem.rows + WIDTH + 2 * problem.k) * problem.side * run.kernels.dtype.itemsize
     with run.device.budget.reserving(nbytes, f"the basis of {problem.name}"):
-        yield Restarts(problem, dtype, grow, run.start)
+        yield Arnoldi(run, grow)

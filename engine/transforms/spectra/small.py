@@ -67,6 +67,16 @@ def groups_of(values: HostArray, closeness: HostArray | float) -> HostArray:
     return labels.astype(np.int64)
 
 
+def with_copies(
+    values: HostArray, ranked: HostArray, count: int, closeness: HostArray | float
+) -> HostArray:
+    """The first `count` positions, and then the later ones whose values coincide with theirs."""
+    wanted, later = ranked[:count], ranked[count:]
+    reach = np.broadcast_to(closeness, values.shape)[wanted]
+    is_copy = (abs(values[later, None] - values[wanted]) <= reach).any(axis=1)
+    return np.concatenate([wanted, later[is_copy]])
+
+
 def separate(
     A: HostArray, M: HostArray | None, values: HostArray, vectors: HostArray, groups: HostArray
 ) -> HostArray:
@@ -77,6 +87,6 @@ def separate(
         left, sizes, _ = np.linalg.svd(vectors[:, members], full_matrices=False)
         if sizes[-1] < 1e-3 * sizes[0]:
             singular = A - values[members].mean() * (np.eye(len(A)) if M is None else M)
-            left = np.linalg.svd(singular)[2][-members.sum() :].conj().T
+            left = np.linalg.svd(singular)[2][::-1][: members.sum()].conj().T
         vectors[:, members] = left
     return vectors

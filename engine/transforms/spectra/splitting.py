@@ -1,0 +1,96 @@
+"""Whether a loss treats coinciding values alike, and if not, whether they can come apart.
+
+One of several equal values has a derivative only along changes that keep them equal. Both tests
+are loops of few steps, which take none unless values coincide.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from argand.engine.ir.autograd import backward, between
+from argand.engine.ir.node import STOP_GRADIENT, WATCH, Literal, Node, alias, literal
+from argand.engine.ir.primitives.dense import broadcast, concat, reduce, transpose, window
+from argand.engine.ir.primitives.taking import Require, take
+from argand.engine.runtime.dtypes import BOOL, FLOAT64, INT64
+from argand.engine.runtime.traversal import in_order
+from argand.engine.transforms.krylov.vectors import length, noise
+from argand.engine.transforms.loops import scan
+from argand.engine.transforms.spectra.problem import Problem
+from argand.engine.transforms.spectra.spectrum import Spectrum, sampled, scaled
+from argand.engine.transforms.substituting import replaced
+
+
+def lopsided(pairs: Node, of_values: Node, is_uneven: Node, floor: Node) -> Node:
+    """For each value, whether its cotangent stays behind as the copies change places."""
+    found = Spectrum(*pairs.args)
+    upstream = in_order([of_values], lambda node: node.serial <= pairs.serial)
+    if not any(node in upstream for node in (found.values, found.V, found.W)):
+        return is_uneven
+    checks = {x: x.args[0] for x in upstream if isinstance(x.op, Require)}
+    passed = {x: one for x, one in checks.items() if isinstance(one.op, Literal)}
+
+    def stays(zero: Node) -> Node:
+        order = found.following + zero
+        moved = {x: take(x, order, len(x.shape) - 1) for x in (found.values, found.V, found.W)}
+        [again] = replaced([of_values], moved | passed)
+        return abs(again - take(of_values, order, 0)).map("less_equal", floor).map("not")
+
+    return _steps_if(is_uneven.sum(), 1, stays).reshape(of_values.shape).map("and", is_uneven)
+
+
+def can_split(problem: Problem, pairs: Node, marked: Node) -> Node:
+    """Whether anything that is differentiated by could part a marked value from its copies.
+
+    In a random basis it would show as an entry of Wᴴ (dA - λ dM) V between two of them. That is
+    measured against the entry between one of them and a random vector.
+    """
+    found = Spectrum(*pairs.args)
+    sources = {x: alias(WATCH, alias(STOP_GRADIENT, x)) for x in _sources(pairs)}
+    a, m = replaced([found.a, found.m], sources)
+    V, pencil = found.V, problem.pencil(found.a, found.m)
+
+    def pulls(index: Node) -> Node:
+        weights = noise(problem.device, marked.size, index * 0) + 1
+        W = scaled(found.W, marked.map("where", weights, 0))
+        random = noise(problem.device, problem.side, index).reshape((problem.side, 1))
+        random = broadcast((random * (12 / problem.side) ** 0.5).cast(V.dtype), V.shape)
+        others = found.others + index * 0
+        kept = take(V, others.map("minimum", marked.size - 1), 1)
+        outside = take(found.outside, (others - marked.size).map("maximum", 0), 0)
+        is_kept = broadcast(others.map("less", marked.size), V.shape)
+        U = is_kept.map("where", kept, transpose(outside, (1, 0)))
+        U = U - scaled(V, reduce(found.W.conj() * pencil.mass(U), [0]))
+        U = index.map("equal", 0).map("where", U, random)
+        seeds = [(a, sampled([(W, U)], problem.pattern).cast(a.dtype))]
+        if pattern := problem.mass_pattern:
+            sign = (2 * index - 1).cast(FLOAT64)  # so that the measure doesn't cancel
+            seeds.append(
+                (m, sampled([(scaled(W, found.values.conj() * sign), U)], pattern).cast(m.dtype))
+            )
+        gradients = backward(seeds, sources.values()).values()
+        lengths = [length(x.cast(np.promote_types(x.dtype, FLOAT64))) for x in gradients]
+        return concat([x.reshape((1,)) for x in (literal(0, FLOAT64), *lengths)], 0)
+
+    both = _steps_if(marked.sum(), 2, pulls)
+    own, usual = (window(both, (range(at, at + 1), range(both.shape[1]))) for at in range(2))
+    return own.map("greater", problem.noise * usual).sum().map("and", marked.sum())
+
+
+def _sources(pairs: Node) -> list[Node]:
+    """What the matrices are differentiated by. Earlier eigenpairs count too, as tests of theirs
+    within these tests would multiply."""
+    matrices = list(pairs.args[:2])
+    watched = [node for node in in_order(matrices) if node.op is WATCH]
+    return [
+        node
+        for node in between(watched, matrices)
+        if node.op is WATCH or any(type(arg.op) is type(pairs.op) for arg in node.args)
+    ] or matrices
+
+
+def _steps_if(is_needed: Node, steps: int, function: Callable[[Node], Node]) -> Node:
+    """A function of the step's number, stacked. Rubbish unless it is needed."""
+    count = is_needed.cast(INT64) * steps
+    start = [literal(0, BOOL)]
+    return scan(lambda at, carry, _: (carry, [function(at)]), start, [], steps, count=count)[1][0]

@@ -107,7 +107,7 @@ class Differentiable:
 def _uneven_like(x: Tensor) -> Tensor:
     """Any cotangent would do, but a rule may check that it has a gradient, and zero always has."""
     ramp = ops.cumsum(ops.ones_like(x, "float64"))
-    return ops.reshape(ops.cast(ops.sin(ramp), value_dtype=x.dtype), x.shape)
+    return ops.reshape(ops.cast(ops.sin(ramp), value_dtype=x.dtype), x.spec.shape)
 
 
 def is_loss(results: Sequence[Spec]) -> bool:

@@ -138,7 +138,7 @@ class Arnoldi:
         elif sound < steps:
             self._steps_at_once = self._ceiling = max(sound, 1)
         else:
-            *_, before, last = 1, *leanings.reshape(-1, WIDTH).max(axis=1) + UPRIGHT
+            before, last = np.append(1, leanings.reshape(-1, WIDTH).max(axis=1) + UPRIGHT)[-2:]
             more = math.log(self._most_leaning / 2 / last, max(last / before, 8))
             is_telling = last < SLIGHT or not self._is_restarted  # as the first burst leans less
             most = min((1 + is_telling) * self._steps_at_once, self._ceiling)

@@ -45,7 +45,7 @@ def scramble(run: Run, pairs: Pairs, groups: HostArray, scales: HostArray) -> No
 
 def copies_of(run: Run, rows: Array, groups: HostArray, count: int) -> Copies:
     """The first `count` values are kept."""
-    following, others, left_out = np.arange(count), np.arange(count), []
+    following, others, left_out = np.arange(count), np.arange(count), list[int]()
     for members in _repeated(groups):
         kept = members[members < count]
         following[kept] = others[kept] = np.roll(kept, -1)

@@ -29,11 +29,10 @@ class Pairs(NamedTuple):
 class Run:
     """Here and in the methods, `adjoint` means the adjoint pencil, whose values are conjugate."""
 
-    def __init__(self, kernels: Kernels, sigma: np.generic) -> None:
+    def __init__(self, kernels: Kernels, sigma: Any) -> None:
         self.kernels, self.problem, self.device = kernels, kernels.problem, kernels.problem.device
         self.checkpoint = kernels.checkpoint
-        self.sigma: Any = sigma
-        self.shift = self.sigma
+        self.sigma = self.shift = sigma
         self.factored: list[Any] = []
         self.sizes = self._survey()
         self.unit = self.sizes[0] / self.sizes[1]  # of eigenvalues

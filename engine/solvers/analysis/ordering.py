@@ -20,14 +20,17 @@ from argand.engine.solvers.analysis.tree import Tree, tree_of
 from argand.engine.solvers.sums import sorted_by
 
 HUB_DEGREE = 5  # times the root of the size; such a node would make every order slow to find
-MESH_DEGREE = 3.5  # on average; a graph with more is likely to be worth dissecting
-WORTH_DISSECTING = 100  # multiplications for each edge, with minimum degree
-FEWEST_EDGES = 20_000  # in a graph that is worth another thread, or new numbers
+# Multiplications for each edge, with minimum degree. From here on, dissection pays for itself in
+# about twenty factorisations.
+WORTH_DISSECTING = 200
+# A graph with such an average degree, and so many paths of two edges, is likely to need it.
+MESH_DEGREE, MESH_PATHS = 3.5, 300_000
+CACHED_EDGES = 50_000
 
 
 def best_tree(graph: Graph, leader: HostArray | None) -> Tree:
     """Hubs go last, and each other node straight after its `leader`."""
-    if graph.nnz < FEWEST_EDGES or not is_scattered(graph.offsets, graph.ends):
+    if graph.nnz < CACHED_EDGES or not is_scattered(graph.offsets, graph.ends):
         return _best_tree(graph, leader)
     nodes = search_order(graph)  # with which every later step misses the cache far less
     leader = None if leader is None else inverted(nodes)[leader[nodes]]
@@ -57,7 +60,8 @@ def _best_tree(graph: Graph, leader: HostArray | None) -> Tree:
         return tree_of(graph, order)
 
     with closing(Dissection(inner)) as dissection:
-        if inner.nnz > max(FEWEST_EDGES, MESH_DEGREE * inner.size):
+        degree = inner.nnz / max(inner.size, 1)
+        if degree > MESH_DEGREE and degree * inner.nnz > MESH_PATHS:
             dissection.begin()
         tree = tree_for(None)
         if tree.work <= WORTH_DISSECTING * graph.nnz:

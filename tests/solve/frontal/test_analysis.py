@@ -7,12 +7,14 @@ from scipy.optimize import linear_sum_assignment
 from scipy.sparse import csgraph
 from scipy.spatial import KDTree
 
+from argand.engine.runtime.device import HOST
 from argand.engine.solvers.analysis import matching
 from argand.engine.solvers.analysis.blocks import triangular_blocks
 from argand.engine.solvers.analysis.dissection import SMALLEST_PIECE, Dissection
 from argand.engine.solvers.analysis.minimum_degree import minimum_degree
 from argand.engine.solvers.analysis.steps import analyse
 from argand.engine.solvers.analysis.structure import Structure, graph_of
+from argand.engine.solvers.analysis.transposes import transposed
 
 
 def random_matrix(seed, regular=True):
@@ -71,9 +73,35 @@ def test_blocks_are_the_strong_components_in_triangular_order(seed):
 
 
 def test_a_mesh_fills_in_little():
-    line = sparse.diags_array([1.0, 1, 1], offsets=[-1, 0, 1], shape=(150, 150))
+    line = sparse.diags_array([1.0, 1, 1], offsets=[-1, 0, 1], shape=(200, 200))
     A = sparse.kronsum(line, line, format="csr")
-    assert analyse(Structure(A.indptr, A.indices)).entries < 21 * 150**2  # minimum degree leaves 24
+    assert analyse(Structure(A.indptr, A.indices)).entries < 22 * 200**2  # minimum fill leaves 24
+
+
+@pytest.mark.parametrize("has_constraints", [False, True])
+def test_a_shuffled_mesh_fills_in_as_little(has_constraints):
+    line = sparse.diags_array([1.0, 1, 1], offsets=[-1, 0, 1], shape=(130, 130))
+    A, ties = sparse.kronsum(line, line, format="csr"), sparse.eye_array(130**2, format="csr")[::9]
+    A = sparse.block_array([[A, ties.T], [ties, None]], format="csr") if has_constraints else A
+    shuffle = np.random.default_rng(0).permutation(A.shape[0])
+    found = []
+    for M in (A, A[shuffle][:, shuffle]):
+        M.sort_indices()
+        found.append(analyse(Structure(M.indptr, M.indices)))
+        turns = np.argsort(found[-1].cols)
+        for empty in np.flatnonzero(M.diagonal() == 0):
+            assert turns[empty] > turns[M.indices[M.indptr[empty]]]
+    assert found[1].entries < 1.15 * found[0].entries
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_transpose_lists_the_entries_by_columns(seed):
+    A, _ = random_matrix(seed)
+    A = sparse.csr_array(A + 2 * A.T if seed % 3 else A)
+    A.sort_indices()
+    found, wanted = transposed(HOST, Structure(A.indptr, A.indices)), A.tocsc()
+    assert list(found.offsets) == list(wanted.indptr) and list(found.rows) == list(wanted.indices)
+    assert list(A.data[found.entries]) == list(wanted.data)
 
 
 @pytest.mark.parametrize("seed", range(12))

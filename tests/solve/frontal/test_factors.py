@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
+import argand as ag
 from argand.engine.runtime.device import HOST
 from argand.engine.runtime.threads import POOL
 from argand.engine.solvers.analysis.structure import Structure
@@ -86,6 +87,15 @@ def test_bits_do_not_depend_on_the_threads(monkeypatch):
         monkeypatch.setattr(POOL, "size", threads)
         results.append(first_attempt(A).solve(b, True, lambda: None).tobytes())
     assert len(set(results)) == 1
+
+
+def test_a_shuffled_mesh_is_solved_with_its_gradient():
+    A, b = filled(grid(90, 90), "general", complex)
+    shuffle = np.random.default_rng(0).permutation(8100)
+    A, given = sparse.csr_array(A[shuffle][:, shuffle]), ag.tensor(b[:, 0])
+    x = ag.solve(A, given)
+    x, back = ag.local().run(x, ag.grad(ag.sum(ag.abs(x) ** 2) / 2, given))
+    assert abs(A @ x - b[:, 0]).max() < 1e-12 and abs(A.conj().T @ back - x).max() < 1e-12
 
 
 def test_constraints_keep_the_matrix_symmetric():

@@ -27,6 +27,7 @@ METHODS = ("direct", "gmres", "bicgstab", "cg", "qmr", "minres")
 PRECONDITIONERS = ("auto", "jacobi", "ilu", "none")
 ERRORS = ("raise", "nan", "ignore")
 MAX_ITERATIONS, RESTART = 10_000, 30
+MANY_COLUMNS = 32  # which are worth factors that need no refinement
 
 
 def _with_matrix(*args: Any, **kwargs: Any) -> Any:
@@ -154,7 +155,10 @@ def _solve_directly(lowering: Lowering, A: Lowered, b: Node, errors: Any, result
         pattern = lowering.shared(key, lambda: A.stored)
         shared = lowering.shared((key,), lambda: repeated(device, pattern)) if batch > 1 else []
         if not shared:
-            return factor(lowering, pattern, A.values).solve(b, errors=errors, returned=result)
+            # The first solve on a pattern speaks for all, so that they share their factors.
+            is_reused = lowering.shared((key, pattern), lambda: b.shape[1] >= MANY_COLUMNS)
+            factors = factor(lowering, pattern, A.values, is_reused)
+            return factors.solve(b, errors=errors, returned=result)
     values = arrays.transpose(A.values.reshape((batch, shared[0].nnz)), (1, 0))
     given = arrays.transpose(b.reshape((batch, side, b.shape[1])), (1, 2, 0))
     x = factor(lowering, shared[0], values).solve(given, errors=errors, returned=result)

@@ -98,6 +98,16 @@ def test_a_shuffled_mesh_is_solved_with_its_gradient():
     assert abs(A @ x - b[:, 0]).max() < 1e-12 and abs(A.conj().T @ back - x).max() < 1e-12
 
 
+@pytest.mark.parametrize(("columns", "char"), [(1, "F"), (32, "D")])
+def test_many_columns_get_double_precision_once(columns, char, monkeypatch):
+    kinds, make = [], choices.FrontalFactors
+    monkeypatch.setattr(choices, "FrontalFactors", lambda *x: kinds.append(x[2].char) or make(*x))
+    A, b = filled(grid(14, 15, 16), "general", complex, columns)
+    given, wide = ag.tensor(A), np.tile(b[:, :1], columns)
+    x, y = ag.local().run(ag.solve(given, wide), ag.solve(given, b[:, 1]))
+    assert kinds == [char] and max(abs(A @ x - wide).max(), abs(A @ y - b[:, 1]).max()) < 1e-11
+
+
 def test_constraints_keep_the_matrix_symmetric():
     K, _ = filled(grid(30, 30), "symmetric", float)
     B = sparse.eye_array(900, format="csr")[::7] - sparse.eye_array(900, k=1, format="csr")[::7]

@@ -40,7 +40,9 @@ class FrontalFactors(NativeFactors):
         self.kind, self._values, is_scaled = kind, values, scales is not None
         tape = factoring_tape(HOST, self.plan, kind, is_scaled, perturbs)
         size, is_perturbed = sum(self.plan.sizes(kind)), np.zeros(1, BOOL)
-        with HOST.budget.reserving(size * kind.dtype.itemsize, "factoring the matrix"):
+        nbytes = size * kind.dtype.itemsize
+        with HOST.budget.reserving(nbytes + tape.peak, "factoring the matrix") as claim:
+            claim.release(down_to=nbytes)  # the tape claims its own
             arrays = HOST.empty(size, kind.dtype), *([] if scales is None else [scales])
             tape.run([is_perturbed, values, *arrays], checkpoint)
         is_rough = kind.is_single or bool(is_perturbed[0])

@@ -12,7 +12,7 @@ from argand.engine.solvers.analysis.steps import Analysis
 from argand.engine.solvers.analysis.structure import Structure, integers, inverted
 from argand.engine.solvers.sums import in_stages
 
-CACHED_PAIRS = 1 << 12  # of a stretch of the tree, which is finished before the next is begun
+CACHED_PAIRS = 1 << 13  # of a stretch of the tree, which is finished before the next is begun
 
 
 class Schedule:

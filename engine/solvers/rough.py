@@ -17,7 +17,6 @@ from argand.engine.runtime.dtypes import (
     FLOAT32,
     FLOAT64,
     INT32,
-    DType,
     complex_of,
     is_complex,
 )
@@ -88,7 +87,7 @@ def factor_roughly(
 
 def _narrowed(x: Node) -> Node:
     """Rounded where it is computed, and only then moved."""
-    dtype: DType = complex_of(FLOAT32) if is_complex(x.dtype) else FLOAT32
+    dtype = complex_of(FLOAT32) if is_complex(x.dtype) else FLOAT32
     if x.op is RESHAPE or isinstance(x.op, Place | Reinterpret):
         return Node(x.op, tuple(map(_narrowed, x.args)), x.shape, dtype)
     return x.cast(dtype)

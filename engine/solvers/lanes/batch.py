@@ -115,9 +115,10 @@ class Batch:
         packet, side = round.packet, self.schedule.structure.side
         kernel = compiled(code.substitution_code, packet, type_of(factors.dtype), adjoint)
         lists = substitution(HOST, self.schedule, adjoint, code.goes_in_twos(packet))
-        pieces = list(itertools.pairwise(cuts(lists.ends, TERMS_AT_ONCE)))
-        nbytes = 2 * (self.schedule.pairs + side) * 8 * max(packet.row, 2) // len(pieces)
-        for piece in pieces:
+        terms, count = 2 * (self.schedule.pairs + side), len(lists.lines)
+        pieces = range(0, count, even_share(count, count * TERMS_AT_ONCE // terms))
+        nbytes = terms * 8 * max(packet.row, 2) // len(pieces)
+        for piece in itertools.pairwise([*pieces, count]):
             launch = tiled(kernel, round.slabs, piece, nbytes)
             yield launch(side, self.schedule.pairs, round.blocks, *lists, x, factors, b)
 
@@ -128,13 +129,9 @@ class Batch:
         kernel = compiled(code.factor_code, *variant)
         lists = _elimination(HOST, schedule, code.tallest_run(*variant))
         places = schedule.pairs, schedule.stretches, *_moves(HOST, schedule, positions)
-        pieces = list(
-            itertools.pairwise(
-                cuts(lists.ends[lists.stretches] + schedule.stretches, TERMS_AT_ONCE)
-            )
-        )
-        for piece in pieces:
-            launch = tiled(kernel, self._groups, piece, self.work // len(pieces))
+        edges = cuts(lists.ends[lists.stretches] + schedule.stretches, TERMS_AT_ONCE)
+        for piece in itertools.pairwise(edges):
+            launch = tiled(kernel, self._groups, piece, self.work // (len(edges) - 1))
             yield launch(*values, *places, *lists, factors)
 
 
@@ -145,7 +142,8 @@ def _moves(device: Device, schedule: Schedule, positions: Index | None) -> list[
     if positions:
         sources = np.append(positions.on(device), ABSENT).take(sources)
     firsts, moves = schedule.stretches.copy(), np.empty((np.count_nonzero(sources >= 0), 2), INT32)
-    _list_moves(firsts.size - 1, schedule.stretches, schedule.pairs, sources, firsts, moves)
+    settings = firsts.size - 1, schedule.stretches, schedule.pairs, sources
+    aside.call(schedule.pairs, _list_moves, *settings, firsts, moves)
     return [firsts, moves]
 
 
@@ -162,10 +160,8 @@ def _list_moves(
     for stretch in range(count):
         for half in range(2 * stretches[stretch], 2 * stretches[stretch + 1]):
             if sources[half] >= 0:
-                moves[2 * move], moves[2 * move + 1] = (
-                    (half >> 1) + (half & 1) * pairs,
-                    sources[half],
-                )
+                moves[2 * move] = (half >> 1) + (half & 1) * pairs
+                moves[2 * move + 1] = sources[half]
                 move += 1
         firsts[stretch + 1] = move
 

@@ -1,6 +1,7 @@
 """The kernels that factor and substitute. All of L lies before all of U, each column by column."""
 
 import functools
+import operator
 from contextlib import AbstractContextManager
 
 from argand.engine.cpu.assembler import DOUBLE, I8, I32, Code, Pointer, Register, Type, Variable
@@ -12,12 +13,12 @@ from argand.engine.solvers.packets import Packet, Remainder, is_any, product
 from argand.engine.solvers.tiles import Tiles, Values
 
 SUMS_IN_REGISTERS = 8  # vectors
-HEIGHTS = 1, 2, 4
-MOVES_AHEAD, BYTES_AHEAD = 32, 1024
+HEIGHTS = 1, 2, 4  # of runs
+MOVES_AHEAD, BYTES_AHEAD = 32, 1024  # to fetch
 
 
 def tallest_run(packet: Packet, type: Type) -> int:
-    return next((n for n in (4, 2) if _vectors(packet, type, n) <= SUMS_IN_REGISTERS), 1)
+    return max(n for n in HEIGHTS if n == 1 or _vectors(packet, type, n) <= SUMS_IN_REGISTERS)
 
 
 def _vectors(packet: Packet, type: Type, height: int) -> int:
@@ -55,6 +56,7 @@ def factor_code(packet: Packet, type: Type) -> Code:
             is_symmetric.set(is_symmetric.get() & ~is_any(lower.differs(upper)))
 
     def make(run: Register, height: int, is_mirrored: bool) -> None:
+        """Takes its terms from the run, and divides L's half by the pivot."""
         first, pivot = firsts.position(run) * entry, pivots.position(run) * entry
         tall = packet._replace(columns=height)
 
@@ -140,13 +142,14 @@ def substitution_code(packet: Packet, type: Type, adjoint: bool) -> Code:
             finish(twin, left[1].get(), twin_pivot)
 
     def spread(is_paired: bool) -> None:
+        """Zeros are passed over, so a sparse b costs less."""
         number, sources = own.load(row), []
         if is_paired:
             earlier = finish(twin, twin.load(row), twin_pivot)
             number = product(coefficient(twin_pivot + 1), earlier, adjoint, number)
             sources.append((earlier, twin_pivot + 2 - first))
         sources.append((finish(own, number, first - 1), first.like(0)))
-        is_felt = is_any(functools.reduce(Register.__or__, (n.differs(0.0) for n, _ in sources)))
+        is_felt = is_any(functools.reduce(operator.or_, (n.differs(0.0) for n, _ in sources)))
         multiples = [(packet.multiples(number, adjoint), shift) for number, shift in sources]
         with code.when(is_felt), code.loop(first, end) as at:
             left = (unknown := other(at)).load(row)

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from argand.engine.cpu.routines import routine
-from argand.engine.patterns.index import offsets_of
-from argand.engine.runtime.device import HOST, Device, plan
+from argand.engine.runtime.device import Device, plan
 from argand.engine.runtime.dtypes import INT32, HostArray
+from argand.engine.solvers import aside
 from argand.engine.solvers.analysis.structure import integers, inverted
 from argand.engine.solvers.lanes.schedule import Schedule
 from argand.engine.solvers.sums import sorted_by
@@ -42,12 +42,6 @@ class Substitution(NamedTuple):
     lines: HostArray  # a row for each, with the fields of a Line
     others: HostArray  # the unknown of each pair
 
-    @property
-    def ends(self) -> HostArray:
-        """How many entries come before each line, and before the end."""
-        lines = Line(*self.lines.T)
-        return np.asarray(offsets_of(HOST, (lines.end - lines.first) << (lines.kind // PAIRED)))
-
 
 @plan
 def substitution(device: Device, schedule: Schedule, adjoint: bool, in_twos: bool) -> Substitution:
@@ -64,8 +58,11 @@ def substitution(device: Device, schedule: Schedule, adjoint: bool, in_twos: boo
     coupled = np.count_nonzero(np.diff(starts[side:])) if is_coupled else 0
     count = 2 * np.count_nonzero(twins < 0) + coupled
     lines, scratch = np.empty((count, FIELDS), INT32), (np.zeros(side, bool), integers(side + 1, 0))
-    _list_lines(side, starts, twins, levels.take(blocks), unknowns, int(adjoint), *scratch, lines)
-    return Substitution(given.take(inverted(unknowns)), lines, unknowns.take(schedule.below))
+    settings = side, starts, twins, levels.take(blocks), unknowns, int(adjoint)
+    aside.call(schedule.pairs, _list_lines, *settings, *scratch, lines)
+    sources = given.take(inverted(unknowns))
+    aside.check()
+    return Substitution(sources, lines, unknowns.take(schedule.below))
 
 
 @routine

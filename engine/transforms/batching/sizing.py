@@ -23,6 +23,7 @@ LONG_MEMBER = 1 << 12  # and this many repay a kernel's call
 GROUPS_WITH_LOOPS = 8  # at least, if they are long enough, so that cores share the steps
 STRIPE_BYTES = 1 << 22  # of all the arrays that it makes; less is too little for a thread
 FEW_STRIPES, MOST_STRIPES = 8, 64  # more than so few are each as many times larger
+ONE_LOOP = 48  # elementwise nodes, which are fused with hardly an array between them
 CONTIGUOUS = (Alias, Broadcast, Fill, Map, Place, Reduce, Reinterpret, Sum, Window)
 
 
@@ -72,6 +73,7 @@ def measure(body: Subgraph, sliced: int, stacked: int) -> Sizes:
         return not node.args or is_own_product or isinstance(node.op, CONTIGUOUS)
 
     elementwise = is_elementwise(own) and all(x.size for x in (*own, *body.results))
+    has_sums = stacked < len(body.results) or any(x.op is SUM for x in own)
     return Sizes(
         _largest(kept.union(body.results[:stacked], *(nodes for nodes, _ in loops))),
         _largest(innermost or kept),
@@ -80,7 +82,7 @@ def measure(body: Subgraph, sliced: int, stacked: int) -> Sizes:
         bool(loops),
         all(map(is_contiguous, own)),
         elementwise,
-        elementwise and stacked == len(body.results) and not any(x.op is SUM for x in own),
+        elementwise and len(own) <= ONE_LOOP and not has_sums,
     )
 
 

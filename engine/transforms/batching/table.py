@@ -78,10 +78,6 @@ def _rule(op: Primitive, batch: Batch, node: Node, *args: Node) -> Node | Sequen
     raise Unbatchable
 
 
-def has_rule(op: Primitive) -> bool:
-    return _rule.dispatch(type(op)) is not _rule.dispatch(Primitive)
-
-
 Rule: TypeAlias = Callable[..., Node | Sequence[Node]]
 R = TypeVar("R", bound=Rule)
 

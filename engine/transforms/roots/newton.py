@@ -43,17 +43,19 @@ def newton(equations: Equations, guess: Node, max_steps: int) -> tuple[Point, No
 
     def step(state: list[Node]) -> list[Node]:
         point, is_active = Point(*state[1:]), goes_on(state)  # a batch also runs idle members
-        if rough := equations.rough_steps(point.x):
-            inverse_at, most = equations.inverse, point.excess * WORTH_STAYING_ROUGH
+        if solved := equations.rough_steps(point.x):
+            exact, most = None, point.excess * WORTH_STAYING_ROUGH
         else:
-            exact = equations.inverse(point.x)
-            inverse_at, most = lambda _: exact, point.excess
-        quick = _whole_steps(equations, rough or exact.step, point, is_active)
+            exact, most = equations.inverse(point.x), point.excess
+            solved = exact.step
+        quick = _whole_steps(equations, solved, point, is_active)
         is_needed = is_active.map("and", quick.excess.map("greater_equal", most))
 
         def search(state: list[Node]) -> list[Node]:
+            """As a loop of one step, so that it costs nothing unless it is needed."""
             start = Point(*state[2:])
-            last, is_found = _searched(equations, inverse_at(start.x), start, state[0])
+            inverse = exact or equations.inverse(start.x)
+            last, is_found = _searched(equations, inverse, start, state[0])
             return [literal(0, BOOL), state[0].map("where", is_found, state[1]), *last]
 
         return while_loop(_first, search, [is_needed, state[0], *quick], 1, settles=True)[1:]

@@ -10,10 +10,10 @@ from argand.engine.runtime.dtypes import HostArray
 from argand.engine.solvers.frontal import lines
 from argand.engine.solvers.frontal.assembly import Tile
 from argand.engine.solvers.frontal.fronts import padded
-from argand.engine.solvers.frontal.lines import Kind
-from argand.engine.solvers.frontal.panels import Panel, corner, each_group, group_at
+from argand.engine.solvers.frontal.lines import GROUP, Kind
+from argand.engine.solvers.frontal.panels import Group, Panel, corner, each_group, group_at
 
-AHEAD = 32  # lines of the factors that are asked for before they are needed
+AHEAD = 32  # lines of packed panels that are asked for before they are needed
 
 
 class Vector(NamedTuple):
@@ -42,11 +42,21 @@ def backward(kind: Kind, panel: Panel, t: Tile, v: Vector) -> None:
 
 
 @inlined
+def _coming(kind: Kind, panel: Panel, t: Tile, g: Group, is_below: bool, way: int) -> HostArray:
+    """What a group asks for as it goes. In a padded panel, that is its share of the next block."""
+    height, lane = kind.height, g.row & (kind.height - 1)
+    length, width = panel.pivots if is_below else g.row - lane, min(t.right, panel.pivots) - t.left
+    share = way * length * height + t.left * (height - len(GROUP)) + lane * (width - 1)
+    return g.entries[way * AHEAD * height if g.is_packed else share :]
+
+
+@inlined
 def _forward(
     kind: Kind, panel: Panel, t: Tile, v: Vector, is_below: bool, row: int, steps: tuple[int, ...]
 ) -> None:
     """The rows lose their products with the pivots before them."""
     g = group_at(kind, panel, row, len(steps), is_below)
+    coming = _coming(kind, panel, t, g, is_below, 1)
     places = [v.whole[v.slots[row + step] :] if is_below else v.own[row + step :] for step in steps]
     # Where there are registers to spare, the imaginary parts' products make a second chain.
     is_split = kind.is_complex and lines.is_short(v.own)
@@ -54,7 +64,7 @@ def _forward(
     crossed = [lines.nothing(v.own) for _ in steps]
     for column in range(t.left, min(t.right, panel.pivots if is_below else row)):
         entries = g.entries[column * g.stride :]
-        lines.fetch(entries, AHEAD)
+        lines.fetch(coming[column * len(GROUP) :])
         known = lines.operand(v.own[column], kind.is_complex)
         for step in steps:
             if is_split:
@@ -81,6 +91,7 @@ def _backward(
 ) -> None:
     """The pivots before the rows lose their products with them."""
     g = group_at(kind, panel, row, len(steps), is_below)
+    coming = _coming(kind, panel, t, g, is_below, -1)
     known = [v.whole[v.slots[row + step]] if is_below else v.own[row + step] for step in steps]
     if not is_below and row < t.right:
         for step in reversed(steps):
@@ -91,5 +102,5 @@ def _backward(
                     known[before] = lines.minus(known[before], solved, corner(g, step, before))
     for column in range(min(t.right, panel.pivots if is_below else row) - 1, t.left - 1, -1):
         entries = g.entries[column * g.stride :]
-        lines.fetch(entries, -AHEAD)
+        lines.fetch(coming[column * len(GROUP) :])
         v.own[column] -= lines.combination([*known], entries, kind.is_hermitian)

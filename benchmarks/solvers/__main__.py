@@ -34,7 +34,8 @@ def cases(
         return
     make, sizes = systems.KINDS[kind]
     for size in options.size or [sizes[at] for at in options.which]:
-        pair = [sparse.csr_array(make(x)) for x in (size, min(size * 2 // 5 * 2, sizes[1]))]
+        smaller = min(max(size * 2 // 5 * 2, min(size, sizes[0]) - 2), sizes[1])
+        pair = [sparse.csr_array(make(x)) for x in (size, smaller)]
         for matrix in pair:
             matrix.eliminate_zeros()
         yield f"{kind} {size}", *pair

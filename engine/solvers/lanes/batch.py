@@ -114,13 +114,13 @@ class Batch:
     ) -> Iterator[Instructions]:
         packet, side = round.packet, self.schedule.structure.side
         kernel = compiled(code.substitution_code, packet, type_of(factors.dtype), adjoint)
-        lists = substitution(HOST, self.schedule, adjoint, code.goes_in_twos(packet))
+        lists = substitution(self.schedule, adjoint, code.goes_in_twos(packet))
         terms, count = 2 * (self.schedule.pairs + side), len(lists.lines)
         pieces = range(0, count, even_share(count, count * TERMS_AT_ONCE // terms))
         nbytes = terms * 8 * max(packet.row, 2) // len(pieces)
         for piece in itertools.pairwise([*pieces, count]):
             launch = tiled(kernel, round.slabs, piece, nbytes)
-            yield launch(side, self.schedule.pairs, round.blocks, *lists, x, factors, b)
+            yield launch(side, self.schedule.pairs, round.blocks, count - 1, *lists, x, factors, b)
 
     def _factor(
         self, factors: Buffer, values: Located, positions: Index | None = None

@@ -111,6 +111,7 @@ def substitution_code(packet: Packet, type: Type, adjoint: bool) -> Code:
     """Its tiles are runs of the lines of a Substitution. Only the factors are of `type`."""
     code, entry, row = Code(), packet.entry, packet.row
     tiles, side, pairs, blocks = Tiles(code), code.integer(), code.integer(), code.integer()
+    last_line = code.integer()
     sources, lines, others = (code.array(I32) for _ in range(3))
     all_x, all_factors, all_b = code.array(DOUBLE), code.array(type), code.array(DOUBLE)
 
@@ -164,13 +165,14 @@ def substitution_code(packet: Packet, type: Type, adjoint: bool) -> Code:
         halves = lower, lower.at(pairs * entry)
         with code.when(tile.rows[0].equals(0)), code.loop(0, side) as line:
             x.at(line * row).store(b.at(sources.position(line) * row).load(row))
-        with code.loop(*tile.rows) as line:
+        with code.loop(*tile.rows) as turn:
+            line = last_line - turn if adjoint else turn
             record, fields = lines.at(line * len(Line._fields)), range(len(Line._fields))
             own_row, first, end, kind, twin_row, twin_pivot = map(record.position, fields)
             own, twin = x.at(own_row * row), x.at(twin_row * row)
             for collects, step in enumerate([spread, collect]):
                 divides = collects != adjoint  # as U does, and no other line
                 for is_paired in (False, True)[: 1 + goes_in_twos(packet)]:
-                    with code.when(kind.equals(collects * COLLECTS + is_paired * PAIRED)):
+                    with code.when(kind.equals(divides * COLLECTS + is_paired * PAIRED)):
                         step(is_paired)
     return code

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from argand.engine.cpu.routines import routine
-from argand.engine.runtime.device import Device, plan
+from argand.engine.runtime.device import HOST, Device, plan
 from argand.engine.runtime.dtypes import INT32, HostArray
 from argand.engine.solvers import aside
 from argand.engine.solvers.analysis.structure import integers, inverted
@@ -36,21 +36,29 @@ FIELDS = len(Line._fields)
 
 
 class Substitution(NamedTuple):
-    """x starts as b[sources], and then goes through the lines."""
+    """x starts as b[sources], and then goes through the lines.
+
+    The adjoint does their transposes, from the last to the first.
+    """
 
     sources: HostArray
     lines: HostArray  # a row for each, with the fields of a Line
     others: HostArray  # the unknown of each pair
 
 
-@plan
-def substitution(device: Device, schedule: Schedule, adjoint: bool, in_twos: bool) -> Substitution:
-    """Blocks that don't wait for each other go forward, go back, and pass on their results.
+def substitution(schedule: Schedule, adjoint: bool, in_twos: bool) -> Substitution:
+    """With pivots on the diagonal, the adjoint shares the same one."""
+    is_by_rows = adjoint and not np.array_equal(schedule.rows, schedule.cols)
+    return _substitution(HOST, schedule, is_by_rows, in_twos)
 
-    The adjoint does the transposes of the same lines, from the last to the first.
-    """
+
+@plan
+def _substitution(
+    device: Device, schedule: Schedule, is_by_rows: bool, in_twos: bool
+) -> Substitution:
+    """Blocks that don't wait for each other go forward, go back, and pass on their results."""
     side, starts, blocks = schedule.structure.side, schedule.starts, schedule.blocks
-    given, unknowns = (schedule.cols, schedule.rows) if adjoint else (schedule.rows, schedule.cols)
+    given, unknowns = (schedule.rows, schedule.cols)[:: -1 if is_by_rows else 1]
     twins, levels = schedule.twins if in_twos else integers(side, -1), integers(side, 0)
     if is_coupled := schedule.pairs > starts[side]:
         by_block = sorted_by(blocks, side)[0]
@@ -58,7 +66,7 @@ def substitution(device: Device, schedule: Schedule, adjoint: bool, in_twos: boo
     coupled = np.count_nonzero(np.diff(starts[side:])) if is_coupled else 0
     count = 2 * np.count_nonzero(twins < 0) + coupled
     lines, scratch = np.empty((count, FIELDS), INT32), (np.zeros(side, bool), integers(side + 1, 0))
-    settings = side, starts, twins, levels.take(blocks), unknowns, int(adjoint)
+    settings = side, starts, twins, levels.take(blocks), unknowns
     aside.call(schedule.pairs, _list_lines, *settings, *scratch, lines)
     sources = given.take(inverted(unknowns))
     aside.check()
@@ -72,7 +80,6 @@ def _list_lines(
     twins: HostArray,
     levels: HostArray,
     unknowns: HostArray,
-    adjoint: int,
     is_twin: HostArray,
     places: HostArray,
     lines: HostArray,
@@ -94,8 +101,8 @@ def _list_lines(
             if end > first if sweep == COUPLINGS else is_twin[col] == 0:
                 place = places[levels[col]]
                 places[levels[col]] = place + 1
-                line = lines[FIELDS * (places[side] - place - 1 if adjoint else place) :]
-                kind = COLLECTS * (adjoint ^ (sweep == BACK)) + PAIRED * (twin >= 0)
+                line = lines[FIELDS * place :]
+                kind = COLLECTS * (sweep == BACK) + PAIRED * (twin >= 0)
                 line[0], line[1], line[2], line[3] = unknowns[col], first, end, kind
                 line[4], line[5] = unknowns[max(twin, 0)], starts[max(twin, 0)]
 

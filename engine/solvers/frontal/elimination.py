@@ -1,7 +1,4 @@
-"""Factors a tile of a front, block after block, taking off the products with earlier columns.
-
-The products' first operands are the block's lines of L D, which a thread keeps in `held`.
-"""
+"""Factors a tile of a front, block after block, taking off the products with earlier columns."""
 
 from typing import NamedTuple
 
@@ -29,12 +26,11 @@ from argand.engine.solvers.frontal.fronts import (
 )
 from argand.engine.solvers.frontal.lines import GROUP, Kind
 from argand.engine.solvers.frontal.panels import Panel
+from argand.engine.solvers.frontal.products import HELD_LINES, TURNED, differences, hold, take_off
 
 DEPTH = 128  # earlier columns at a time, so that the second operands stay in the cache
 AHEAD = 512  # lines of later fronts are asked for while the processor is busy with this one
-HELD_LINES = schedule.MOST_PIVOTS  # for each triangle
-TURNED = 2 * HELD_LINES + 8  # lines further on, a complex line is held times i as well
-# A thread's memory has those, then a panel of each triangle, and then its updates.
+# A thread's memory has the held lines, then a panel of each triangle, and then its updates.
 PANEL_LINES = MOST_PACKED + len(GROUP)
 OWN_LINES = 2 * TURNED + 2 * PANEL_LINES
 
@@ -127,69 +123,13 @@ def _take_off_earlier(kind: Kind, f: Front, t: Tile, held: HostArray) -> None:
                 block, end = panel[block_start(row, f.pivots, height) :], min(t.right, row + height)
                 for at in range(depth):
                     line = lines.load(block[(start + at) * height :])
-                    _hold(kind, held[at * height :], lines.times(line, f.diagonal[start + at :]))
+                    hold(kind, held[at * height :], lines.times(line, f.diagonal[start + at :]))
                 if t.left < f.pivots:
                     end = min(end, f.pivots)
                 else:
                     block = update[update_size(row - f.top, height) - f.top * height :]
                 is_new, rows = start == 0 and t.left >= f.pivots, other[start * height :]
-                _take_off(kind, block, t.left, end, held, rows, f.pivots, depth, is_new)
-
-
-@inlined
-def _hold(kind: Kind, place: HostArray, line: HostArray) -> None:
-    lines.store(place, line)
-    if kind.is_complex:
-        lines.store(place[TURNED * kind.height :], lines.turned(line, kind.is_hermitian))
-
-
-@inlined
-def _take_off(
-    kind: Kind,
-    block: HostArray,
-    left: int,
-    right: int,
-    held: HostArray,
-    other: HostArray,
-    pivots: int,
-    depth: int,
-    is_new: bool,
-) -> None:
-    """A block that is new counts as zeros."""
-    for column in range(left, right, len(GROUP)):
-        place, rows = block[column * kind.height :], other[row_start(column, pivots, kind.height) :]
-        sums = [lines.zeros(place) for _ in GROUP]
-        if not is_new:
-            for step in GROUP:
-                sums[step] = lines.load(place[step * kind.height :])
-        _subtract(kind, sums, held, rows, depth, True)
-        for step in GROUP:
-            if column + step >= right:
-                break
-            lines.store(place[step * kind.height :], sums[step])
-
-
-@inlined
-def differences(
-    kind: Kind, place: HostArray, held: HostArray, rows: HostArray, depth: int, is_held: bool
-) -> list[HostArray]:
-    """A group of lines, less the products of the held lines and a group of rows."""
-    sums = [lines.load(place[step * kind.height :]) for step in GROUP]
-    _subtract(kind, sums, held, rows, depth, is_held)
-    return [sums[step] for step in GROUP]
-
-
-@inlined
-def _subtract(
-    kind: Kind, sums: list[HostArray], held: HostArray, rows: HostArray, depth: int, is_held: bool
-) -> None:
-    height = kind.height
-    for at in range(0, depth * height, height):
-        operand = lines.operand(lines.load(held[at:]), kind.is_complex, kind.is_hermitian)
-        if is_held and kind.is_complex:
-            operand = operand[0], lines.load(held[at + TURNED * height :])
-        for step in GROUP:
-            sums[step] = lines.minus(sums[step], operand, rows[at + step :])
+                take_off(kind, block, t.left, end, held, rows, f.pivots, depth, is_new)
 
 
 @routine
@@ -213,7 +153,7 @@ def _eliminate(
             )
             other = f.panels[0] if side else f.panels[kind.triangles - 1]
             target, end = update[update_size(row - f.top, height) - f.top * height :], row + height
-            _take_off(kind, target, f.top, min(t.right, end), mine, other, f.pivots, f.pivots, True)
+            take_off(kind, target, f.top, min(t.right, end), mine, other, f.pivots, f.pivots, True)
         for column in range(row, min(right, row + height), len(GROUP)):
             _pivot_group(kind, f, held, column, t.left, last, is_perturbed)
 
@@ -238,7 +178,7 @@ def _divide_group(
         if column + step >= right:
             break
         lines.fetch(place[step * height :], ahead)
-        _hold(kind, held[(depth + step) * height :], sums[step])
+        hold(kind, held[(depth + step) * height :], sums[step])
         lines.store(place[step * height :], lines.times(sums[step], f.inverses[column + step :]))
         operand = lines.operand(sums[step], kind.is_complex, kind.is_hermitian)
         for later in GROUP[step + 1 :]:
@@ -287,7 +227,7 @@ def _pivot_group(
                     line = lines.minus(
                         line, operand, rows[side][(column + before) * height + step :]
                     )
-            _hold(kind, kept[side][step * height :], line)
+            hold(kind, kept[side][step * height :], line)
         _settle_pivot(
             kind, f, kept[0][step * height + lane + step], column + step, last, is_perturbed
         )

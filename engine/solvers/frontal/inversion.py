@@ -12,7 +12,6 @@ from argand.engine.cpu.routines import inlined, routine
 from argand.engine.runtime.device import HOST
 from argand.engine.runtime.dtypes import INT64, HostArray
 from argand.engine.solvers.frontal import lines
-from argand.engine.solvers.frontal.elimination import differences
 from argand.engine.solvers.frontal.factors import FrontalFactors
 from argand.engine.solvers.frontal.fronts import (
     MOST_PACKED,
@@ -25,6 +24,7 @@ from argand.engine.solvers.frontal.fronts import (
 )
 from argand.engine.solvers.frontal.lines import GROUP, Kind
 from argand.engine.solvers.frontal.panels import Panel, copy
+from argand.engine.solvers.frontal.products import differences
 
 
 class _Scratch(NamedTuple):

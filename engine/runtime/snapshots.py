@@ -74,7 +74,8 @@ class _Snapshot:
                 mapping = self._map()
         except (IndexError, OSError):
             mapping = self._map()
-        array = np.frombuffer(mapping, self._dtype)  # its views refer to it, not to the mapping
+        # Views of this array refer to it, and not to the mapping, since that is no array.
+        array = np.frombuffer(memoryview(mapping), self._dtype)
         weakref.finalize(array, self._spare.append, mapping).atexit = False
         return array
 
@@ -93,7 +94,7 @@ def _is_read_and_unwritten(mapping: Mapping) -> bool:
     first, count = ctypes.addressof(mapping) // mmap.PAGESIZE, -(-len(mapping) // mmap.PAGESIZE)
     with open("/proc/self/pagemap", "rb", buffering=0) as file:
         pages = np.frombuffer(os.pread(file.fileno(), 8 * count, 8 * first), np.uint64)
-    return np.count_nonzero(pages >> 61 == UNWRITTEN) == count
+    return int(np.count_nonzero(pages >> 61 == UNWRITTEN)) == count
 
 
 @functools.cache

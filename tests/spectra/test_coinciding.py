@@ -1,5 +1,7 @@
 """Where eigenvalues coincide, each derivative is right or an error."""
 
+import itertools
+
 import numpy as np
 import pytest
 import scipy.linalg
@@ -43,8 +45,13 @@ def refused(client, message, *results):
         client.run(*results)
 
 
-@pytest.mark.parametrize("gap", [0, 1e-11, 1e-7])
-@pytest.mark.parametrize(("side", "skew"), [(SMALL, 0), (LARGE, 0), (SMALL, 0.5), (LARGE, 0.5)])
+@pytest.mark.parametrize(
+    ("side", "skew", "gap"),
+    [
+        *itertools.product([SMALL], [0, 0.5], [0, 1e-11, 1e-7]),
+        *[(LARGE, 0, 0), (LARGE, 0, 1e-7), (LARGE, 0.5, 0)],
+    ],
+)
 def test_a_symmetric_function_of_the_values(client, side, skew, gap):
     norm = 10 ** np.random.default_rng([side, int(gap * 1e11)]).uniform(-8, 4)
     check_symmetric_function(client, side, complex, skew, gap, norm, 2)

@@ -173,3 +173,20 @@ def test_outer_products_beyond_a_bridge(local):
     assert_close(gradient.numpy(), np.array([[1, 0, -0.5], [0, 1, 0], [-0.5, 0, 0]]))
     with pytest.raises(ag.SolveError, match="coincide"):
         torch.func.jvp(wrapped, (A.detach(),), (C,))
+
+
+def test_a_chain_of_problems_whose_values_coincide(client):
+    """As in a self-consistent field. The tests for each must not multiply."""
+    ring, well = np.roll(np.eye(6), 1, 0) + np.roll(np.eye(6), -1, 0), np.eye(6)[0]
+
+    def density(potential):
+        values, V = ag.eigh(ring + ag.diag(potential))
+        return (V * V) @ ag.exp(-values) / 4
+
+    def plain(potential):
+        return scipy.linalg.expm(-ring - np.diag(potential)).diagonal() / 4
+
+    def loss(step):
+        return lambda t: step(step(step(step(t[0] * well))))[0]
+
+    assert_derivatives(client, loss(density), loss(plain), 1, 1)

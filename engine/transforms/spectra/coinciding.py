@@ -23,11 +23,11 @@ from argand.engine.ir.primitives.dense import reduce
 from argand.engine.ir.primitives.extremes import standing_for
 from argand.engine.ir.primitives.taking import require, take
 from argand.engine.runtime.dtypes import FLOAT64, INT64
-from argand.engine.runtime.traversal import in_order
 from argand.engine.transforms.loops import scan
 from argand.engine.transforms.spectra import splitting
 from argand.engine.transforms.spectra.problem import Problem
-from argand.engine.transforms.spectra.spectrum import Spectrum, differences
+from argand.engine.transforms.spectra.spectrum import Spectrum, differences, upstream_of
+from argand.engine.transforms.substituting import replaced
 
 BASIS_MATTERS = (
     "the loss has no gradient: eigenvalues coincide, and it depends on which of their vectors are"
@@ -99,8 +99,9 @@ def mixing(
 
 def _slopes(pairs: Node, turns: Node, direction: Node, is_needed: Node) -> Node | None:
     """How the turns change as the values move along a direction, if they depend on those."""
-    upstream = in_order([turns], lambda node: node.serial <= pairs.serial)
+    upstream, borders = upstream_of(turns, pairs)
     values = [x for x in upstream if x.op == Result(0) and x.args[0] is pairs]
+    [turns] = replaced([turns], {x: alias(STOP_GRADIENT, x) for x in borders})
     probe = alias(WATCH, zeros(turns.shape, turns.dtype))
     if not (shares := backward([(turns, probe)], values)):
         return None

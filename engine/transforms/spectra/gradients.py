@@ -12,7 +12,14 @@ from argand.engine.ir.primitives.extremes import standing_for
 from argand.engine.transforms.spectra.coinciding import mixing
 from argand.engine.transforms.spectra.deflated import beyond
 from argand.engine.transforms.spectra.problem import Problem
-from argand.engine.transforms.spectra.spectrum import Spectrum, adjoint_of, sampled, scaled, times
+from argand.engine.transforms.spectra.spectrum import (
+    BORDER,
+    Spectrum,
+    adjoint_of,
+    sampled,
+    scaled,
+    times,
+)
 
 
 def differentiable(problem: Problem, found: Spectrum) -> Spectrum:
@@ -70,4 +77,4 @@ class Eigenpairs(Primitive):
             if from_W:
                 terms[0] = (terms[0][0] - times(W, from_W), V)
             shares[1] = sampled(terms, problem.mass_pattern)
-        return shares
+        return [x and alias(BORDER, x) for x in shares]

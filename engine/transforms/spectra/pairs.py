@@ -6,7 +6,7 @@ import numpy as np
 
 from argand.engine.compiler.lowering import Lowering
 from argand.engine.errors import LimitError
-from argand.engine.ir.node import Constant, Node, literal
+from argand.engine.ir.node import Constant, Node, alias, literal
 from argand.engine.ir.primitives.dense import broadcast, reduce, transpose, window
 from argand.engine.ir.primitives.extremes import peak_along
 from argand.engine.ir.primitives.taking import take
@@ -18,7 +18,7 @@ from argand.engine.transforms.krylov.matrices import Factoring
 from argand.engine.transforms.spectra.finding import find, left_rows
 from argand.engine.transforms.spectra.gradients import differentiable
 from argand.engine.transforms.spectra.problem import LARGEST_DENSE, Problem
-from argand.engine.transforms.spectra.spectrum import Spectrum, scaled
+from argand.engine.transforms.spectra.spectrum import BORDER, Spectrum, scaled
 
 TIED = 1 - 1e-6  # entries above this share of a vector's largest count as tied with it
 
@@ -35,6 +35,7 @@ def eigenpairs(
         )
     m, sigma = m or literal(1, FLOAT64), sigma or literal(0, FLOAT64)
     sigma = sigma.cast(np.result_type(a.dtype, m.dtype, sigma.dtype))
+    a, m, sigma = (alias(BORDER, x) for x in (a, m, sigma))
     factored = problem.mass_pattern
     if problem.is_shifted and not problem.is_dense:
         both = (problem.pattern, factored or identity_pattern(device, side))

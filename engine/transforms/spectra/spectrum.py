@@ -3,11 +3,16 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from argand.engine.ir.node import Node
+from argand.engine.ir.node import Alias, Node
 from argand.engine.ir.primitives.dense import broadcast, concat, transpose
 from argand.engine.ir.primitives.matmul import matmul
 from argand.engine.ir.primitives.sparse import sddmm
 from argand.engine.patterns.pattern import Pattern
+from argand.engine.runtime.traversal import in_order
+
+# Marks an eigenproblem's matrices, and their gradients. These don't depend on any choice of basis,
+# so the tests of one problem's coinciding values take them as given, and never multiply.
+BORDER = Alias("border")
 
 
 class Spectrum(NamedTuple):
@@ -29,6 +34,12 @@ class Spectrum(NamedTuple):
     def sides(self, adjoint: bool) -> tuple[Node, Node, Node]:
         """The values, right and left vectors of the pencil or of its adjoint."""
         return (self.values.conj(), self.W, self.V) if adjoint else (self.values, self.V, self.W)
+
+
+def upstream_of(x: Node, pairs: Node) -> tuple[list[Node], list[Node]]:
+    """What it is computed from, back to these eigenpairs, and the later borders that end that."""
+    nodes = in_order([x], lambda node: node.serial <= pairs.serial or node.op is BORDER)
+    return nodes, [node for node in nodes if node.op is BORDER and node.serial > pairs.serial]
 
 
 def times(x: Node, y: Node) -> Node:

@@ -17,23 +17,24 @@ from argand.engine.runtime.traversal import in_order
 from argand.engine.transforms.krylov.vectors import length, noise
 from argand.engine.transforms.loops import scan
 from argand.engine.transforms.spectra.problem import Problem
-from argand.engine.transforms.spectra.spectrum import Spectrum, sampled, scaled
+from argand.engine.transforms.spectra.spectrum import BORDER, Spectrum, sampled, scaled, upstream_of
 from argand.engine.transforms.substituting import replaced
 
 
 def lopsided(pairs: Node, of_values: Node, is_uneven: Node, floor: Node) -> Node:
     """For each value, whether its cotangent stays behind as the copies change places."""
     found = Spectrum(*pairs.args)
-    upstream = in_order([of_values], lambda node: node.serial <= pairs.serial)
+    upstream, borders = upstream_of(of_values, pairs)
     if not any(node in upstream for node in (found.values, found.V, found.W)):
         return is_uneven
-    checks = {x: x.args[0] for x in upstream if isinstance(x.op, Require)}
-    passed = {x: one for x, one in checks.items() if isinstance(one.op, Literal)}
+    given = {x: x for x in borders}
+    checks = [x for x in upstream if isinstance(x.op, Require)]
+    given |= {x: x.args[0] for x in checks if isinstance(x.args[0].op, Literal)}  # as passed
 
     def stays(zero: Node) -> Node:
         order = found.following + zero
         moved = {x: take(x, order, len(x.shape) - 1) for x in (found.values, found.V, found.W)}
-        [again] = replaced([of_values], moved | passed)
+        [again] = replaced([of_values], moved | given)
         return abs(again - take(of_values, order, 0)).map("less_equal", floor).map("not")
 
     return _steps_if(is_uneven.sum(), 1, stays).reshape(of_values.shape).map("and", is_uneven)
@@ -78,14 +79,15 @@ def can_split(problem: Problem, pairs: Node, marked: Node) -> Node:
 
 
 def _sources(pairs: Node) -> list[Node]:
-    """What the matrices are differentiated by. Earlier eigenpairs count too, as tests of theirs
-    within these tests would multiply."""
+    """What the matrices are differentiated by. Earlier eigenproblems count as that too."""
     matrices = list(pairs.args[:2])
     watched = [node for node in in_order(matrices) if node.op is WATCH]
     return [
         node
         for node in between(watched, matrices)
-        if node.op is WATCH or any(type(arg.op) is type(pairs.op) for arg in node.args)
+        if node.op is WATCH
+        or (node.op is BORDER and node not in matrices)
+        or any(type(arg.op) is type(pairs.op) for arg in node.args)
     ] or matrices
 
 

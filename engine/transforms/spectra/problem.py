@@ -15,7 +15,7 @@ from argand.engine.transforms.krylov.matrices import Factoring, Sparse
 
 WIDTH = 2  # vectors that the iteration adds at once
 MOST_STEPS_AT_ONCE = 16
-FEWEST_ROWS = 32
+FEWEST_ROWS, SLOW_ROWS = 32, 48
 SMALL_SIDE, LARGEST_DENSE = 1000, 4096
 
 # The lower an eigenvalue's score, the more it is wanted.
@@ -65,7 +65,8 @@ class Problem:
     @property
     def rows(self) -> int:
         """Of the basis, at most, before it is restarted."""
-        return max(FEWEST_ROWS, 2 * self.k + 16)
+        is_slow = not (self.is_hermitian or self.is_shifted or self.which == "LM")
+        return max(SLOW_ROWS if is_slow and not self.may_go_dense else FEWEST_ROWS, 2 * self.k + 16)
 
     @property
     def is_dense(self) -> bool:

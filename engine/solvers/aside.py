@@ -7,9 +7,13 @@ from concurrent.futures import Future, wait
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
+from argand.engine.runtime.device import HOST
+from argand.engine.runtime.dtypes import HostArray
+
 T = TypeVar("T")
 
 MOST_IN_PLACE = 100_000  # entries, which take a few hundredths of a second
+COPIED_AT_ONCE = 1 << 20
 POLL_SECONDS = 0.02
 
 _checkpoint: ContextVar[Callable[[], None]] = ContextVar("checkpoint", default=lambda: None)
@@ -52,6 +56,15 @@ def together(steps: list[Callable[[], T]]) -> list[T]:
 def call_quick(entries: int, step: Callable[..., T], *args: Any) -> T:
     """For a step that only passes over its entries once or twice."""
     return call(entries // 8, step, *args)
+
+
+def copy_into(target: HostArray, source: HostArray) -> None:
+    """Flat arrays, with checks in between, since fresh memory is slow to write."""
+    for first in range(0, source.size, COPIED_AT_ONCE):
+        if first:
+            check()
+        part = slice(first, first + COPIED_AT_ONCE)
+        HOST.copy_into(target[part], source[part])
 
 
 def start(step: Callable[..., T], *args: Any) -> Future[T]:

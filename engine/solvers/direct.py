@@ -113,9 +113,9 @@ class Factor(Primitive):
                 HOST.budget.reserving(values.nbytes, "copying the matrix"),
                 aside.watching(checkpoint),
             ):
-                return Ladder(
-                    Matrix(self.system.structure, HOST.copy(values), device), attempts, checkpoint
-                )
+                own = HOST.empty(values.size, values.dtype)
+                aside.copy_into(own, values)
+                return Ladder(Matrix(self.system.structure, own, device), attempts, checkpoint)
 
         if source is not None:
             return reuse.while_alive(device, key, source, lambda: make(device.download(values)))

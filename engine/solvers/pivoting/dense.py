@@ -7,6 +7,7 @@ from argand.engine.ir.instructions import Checkpoint
 from argand.engine.runtime.device import HOST
 from argand.engine.runtime.dtypes import INT32, HostArray
 from argand.engine.runtime.threads import POOL
+from argand.engine.solvers import aside
 from argand.engine.solvers.matrix import Matrix
 from argand.engine.solvers.pivoting.blas import ONE_THREAD
 
@@ -27,7 +28,7 @@ class DenseLU:
             checkpoint()
             rows = HOST.empty(side * side, dtype).reshape(side, side)
             if matrix.values.size == rows.size:
-                HOST.copy_into(rows, matrix.values.reshape(rows.shape))
+                aside.copy_into(rows.reshape(-1), matrix.values)
             else:
                 matrix.as_scipy().toarray(out=rows)
             if scales is not None:

@@ -99,13 +99,15 @@ def _as_phase(*args: Any, **_: Any) -> Tensor | None:
     return apply("exp_imaginary", *args) if len(args) == 1 and _is_imaginary(*args) else None
 
 
-def _is_imaginary(x: Any) -> bool:
-    """Whether it is an imaginary Python number, times or over real tensors."""
-    while isinstance(x, Tensor) and x.call and x.call.op in ("multiply", "divide", "neg"):
-        factors = [arg for arg in x.args if is_complex(arg.dtype)]
-        x = factors[0] if len(factors) == 1 else None
-    is_number = isinstance(x, Tensor) and x.spec.weak and isinstance(x.source, Value)
-    return is_number and is_complex(x.dtype) and x.source.array[0].real == 0
+def _is_imaginary(x: Any, depth: int = 8) -> bool:
+    """Whether it is an imaginary Python number, times or over a few real tensors."""
+    if not (isinstance(x, Tensor) and is_complex(x.dtype) and depth):
+        return False
+    if not x.call:
+        return x.spec.weak and isinstance(x.source, Value) and x.source.array[0].real == 0
+    factors = [arg for arg in x.args if is_complex(arg.dtype)]
+    is_product = x.call.op in ("multiply", "divide", "neg") and len(factors) == 1
+    return is_product and _is_imaginary(factors[0], depth - 1)
 
 
 def _define_test(name: str, doc: str, of_integers: bool, group: str = SPARSE) -> None:

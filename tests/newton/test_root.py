@@ -120,6 +120,11 @@ def test_linear_equations_are_factored_once_with_their_gradient(client, monkeypa
     assert len(made) == 1
 
 
+def test_a_guess_that_is_a_root_needs_no_jacobian(client):
+    x = ag.root(lambda x: ag.solve(2 * sp.eye_array(2), ag.sqrt(x)), np.zeros(2))
+    assert not client.run(x).any()
+
+
 def test_a_singular_root_has_no_gradient(client):
     p = ag.tensor(0.0)
     with pytest.raises(ag.SolveError, match="Jacobian is singular at the root"):

@@ -8,7 +8,7 @@ import numpy as np
 
 from argand.engine.compiler.lowering import Lowering
 from argand.engine.errors import GraphError
-from argand.engine.ir.node import STOP_GRADIENT, Node, alias, literal, total
+from argand.engine.ir.node import STOP_GRADIENT, Bundle, Node, alias, literal, total
 from argand.engine.ir.primitives.dense import as_complex, as_pairs, concat, window
 from argand.engine.ir.primitives.sparse import gather
 from argand.engine.ir.subgraph import Subgraph, enclose, parameter
@@ -60,6 +60,11 @@ class Equations(NamedTuple):
         """The residuals, and their excess, which is zero at a root."""
         f, excess, *_ = self.body.apply([x, *self.constants])
         return f, excess
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it has no solve or loop, so that its Jacobian can't raise where f doesn't."""
+        return not any(isinstance(node, Bundle) for node in in_order(self.body.results))
 
     def inverse(self, x: Node, is_idle: Node | None = None) -> Inverse:
         """If it is idle, the identity stands in for the Jacobian, which may be singular."""

@@ -63,7 +63,7 @@ def newton(equations: Equations, guess: Node, max_steps: int) -> tuple[Point, No
     start = Point(guess, *equations.at(guess))
     state = [start.excess.map("isfinite"), *start]
     # Outside the loop, all that a batch's members have in common at the guess is done only once.
-    if max_steps > 1 and (rough := equations.rough_steps(guess)):
+    if max_steps > 1 and equations.is_plain and (rough := equations.rough_steps(guess)):
         state[1:], max_steps = _whole_steps(equations, rough, start, goes_on(state)), max_steps - 1
     moved, *last = while_loop(goes_on, step, state, max_steps, settles=True)
     return Point(*last), moved

@@ -139,6 +139,7 @@ def test_within_vmap(client):
     traces = [np.trace(matrix(x) - matrix([0, 0])) for x in np.eye(2)]
     assert_close(client.run(ag.grad(ag.sum(values), t)), np.array([traces] * 2))
     refused(client, "come apart", ag.grad(ag.sum(values[:, -1]), t))
+    refused(client, "come apart", ag.jvp(values, t, np.ones((2, 2))))
 
 
 @pytest.mark.parametrize(("side", "k"), [(SMALL, 1), (LARGE, 1), (LARGE, 3)])

@@ -115,16 +115,14 @@ class Arnoldi:
         """Extends R to the new rows, as far as they are independent. Gives how they lean."""
         first, self._unsure = min(self._unsure, known), len(self._R)
         R, products = self._R, self._run.overlaps(self._rows[:end], self._rows[first:end], first)
-        assumed, above = (
-            R[:known, :known].copy(),
-            _solved(R[:first, :first], products[:first], True),
-        )
+        assumed = R[:known, :known].copy()
+        above = _solved(R[:first, :first], products[:first], True)
         potrf = scipy.linalg.get_lapack_funcs("potrf", [R])
         R[first:end, first:end], failed = potrf(products[first:] - above.conj().T @ above)
         R[:first, first:end], end = above, first + failed - 1 if failed else end
         if end < known:
             raise FloatingPointError
-        if first < known:
+        if first < known:  # Q itself has changed a little
             change, H = _over(R[:known, :known], assumed), self._H[:known, : self.size]
             H[...] = _over(change @ H, change[: self.size, : self.size])
         upright = np.eye(end, end - known, -known)
@@ -147,9 +145,8 @@ class Arnoldi:
     def _straighten(self, first: int, end: int) -> None:
         """Makes some of the last rows equal to their columns of Q."""
         wanted = np.eye(end, end - first, -first)
-        if (
-            leaning := np.flatnonzero(abs(self._R[:end, first:end] - wanted).max(0) > UPRIGHT)
-        ).size:
+        leaning = np.flatnonzero(abs(self._R[:end, first:end] - wanted).max(axis=0) > UPRIGHT)
+        if leaning.size:
             first, wanted = first + leaning[0], wanted[:, leaning[0] :]
             self._replace(first, wanted)
             self._R[:end, first:end] = wanted

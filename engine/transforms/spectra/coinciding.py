@@ -22,7 +22,7 @@ from argand.engine.ir.node import (
 from argand.engine.ir.primitives.dense import reduce
 from argand.engine.ir.primitives.extremes import standing_for
 from argand.engine.ir.primitives.taking import require, take
-from argand.engine.runtime.dtypes import FLOAT64, INT64
+from argand.engine.runtime.dtypes import BOOL, FLOAT64, INT64, DType
 from argand.engine.transforms.loops import scan
 from argand.engine.transforms.spectra import splitting
 from argand.engine.transforms.spectra.problem import Problem
@@ -59,46 +59,41 @@ def mixing(
     """
     count, floor = of_values.size, problem.noise * abs(of_values).sum()
     pull = total([_column_lengths(x) for x in pulls]) if pulls else zeros((count,), FLOAT64)
-    is_pulled = pull.map("not_equal", 0)
-    is_cut = spectrum.others.map("greater_equal", count)
+    is_pulled, is_cut = pull.map("not_equal", 0), spectrum.others.map("greater_equal", count)
+    is_uneven = abs(of_values - take(of_values, spectrum.following, 0)).map("greater", floor)
+
+    # Values that the loss treats unlike their copies.
     unlike = is_cut.map("and", abs(of_values).map("greater", floor).map("or", is_pulled))
-    others, is_last = None, literal(0, unlike.dtype)
     if count > 1:
-        is_uneven = abs(of_values - take(of_values, spectrum.following, 0)).map("greater", floor)
         unlike = unlike.map("or", splitting.lopsided(pairs, of_values, is_uneven, floor))
+    others, has_limits = None, literal(0, BOOL)
     if count > 1 and turns:
-        unlike = unlike.map(
-            "or", is_pulled.map("not_equal", take(is_pulled, spectrum.following, 0))
-        )
+        is_alone = is_pulled.map("not_equal", take(is_pulled, spectrum.following, 0))
         same = differences(spectrum.groups).map("equal", 0)
-        positions = problem.device.upload(np.arange(count, dtype=float))
-        apart = Node(Constant(positions), (), (count,), FLOAT64)
-        twins = same.map("and", differences(apart).map("not_equal", 0))
-        reach = total([_column_lengths(x) for x in (spectrum.V, spectrum.W)]).sum() / count
-        matters = twins.map("and", abs(turns).map("greater", problem.noise * reach * pull.sum()))
+        twins = same.map("and", differences(_positions(problem, count)).map("not_equal", 0))
         gaps = same.map("where", 1, differences(spectrum.values).conj())
-        others = same.map("where", 0, turns / gaps)
-        try:  # As two values meet, their turn over their gap tends to the slope of the turn.
-            if slopes := _slopes(pairs, turns, apart.cast(of_values.dtype), twins.sum()):
-                limits = twins.map("where", slopes / twins.map("where", differences(apart), 1), 0)
-                others, is_last = others + limits, abs(limits).map("greater", floor).sum()
+        others, unlike = same.map("where", 0, turns / gaps), unlike.map("or", is_alone)
+        try:
+            if limits := _limits(problem, pairs, turns, twins, of_values.dtype):
+                others, has_limits = others + limits, abs(limits).map("greater", floor).sum()
         except GraphError:  # the loss has no second derivative, so a tie can't be followed
             unlike = unlike.map("or", is_uneven.map("and", is_pulled))
-        # It is a factor, so that a derivative by the cotangent, as in forward mode, keeps it.
-        is_sound = _one_unless(matters.sum(), problem, BASIS_MATTERS)
-        others = others * is_sound
-        unlike = unlike.map("and", is_sound.map("equal", 1))  # that error is the clearer
+        reach = total([_column_lengths(x) for x in (spectrum.V, spectrum.W)]).sum() / count
+        matters = twins.map("and", abs(turns).map("greater", problem.noise * reach * pull.sum()))
+        one = _one_unless(matters.sum(), problem, BASIS_MATTERS)
+        others, unlike = others * one, unlike.map("and", one.map("equal", 1))  # that error first
 
-    refusal = Refusal(_complaint(problem, TOO_DEEP))
-    last = Node(
-        refusal, (spectrum.values, is_last.map("or", unlike.sum())), (count,), of_values.dtype
-    )
     diagonal = of_values * _one_unless(splitting.can_split(problem, pairs, unlike), problem, UNLIKE)
-    return standing_for(diagonal, diagonal + last), others
+    args = spectrum.values, has_limits.map("or", unlike.sum())
+    refusal = Node(Refusal(_complaint(problem, TOO_DEEP)), args, diagonal.shape, diagonal.dtype)
+    return standing_for(diagonal, diagonal + refusal), others
 
 
-def _slopes(pairs: Node, turns: Node, direction: Node, is_needed: Node) -> Node | None:
-    """How the turns change as the values move along a direction, if they depend on those."""
+def _limits(problem: Problem, pairs: Node, turns: Node, twins: Node, dtype: DType) -> Node | None:
+    """As two values meet, their turn over their gap tends to the slope of the turn.
+
+    None if the turns don't depend on the values.
+    """
     upstream, borders = upstream_of(turns, pairs)
     values = [x for x in upstream if x.op == Result(0) and x.args[0] is pairs]
     [turns] = replaced([turns], {x: alias(STOP_GRADIENT, x) for x in borders})
@@ -110,8 +105,14 @@ def _slopes(pairs: Node, turns: Node, direction: Node, is_needed: Node) -> Node 
         found = backward([(share, carry[0]) for share in shares.values()], [probe])
         return [carry[0], found.get(probe, carry[1])], []
 
-    start = [direction, zeros(turns.shape, turns.dtype)]
-    return scan(step, start, [], 1, count=is_needed.cast(INT64))[0][1]
+    apart = _positions(problem, twins.shape[0])
+    start = [apart.cast(dtype), zeros(turns.shape, turns.dtype)]
+    slopes = scan(step, start, [], 1, count=twins.sum().cast(INT64))[0][1]
+    return twins.map("where", slopes / twins.map("where", differences(apart), 1), 0)
+
+
+def _positions(problem: Problem, count: int) -> Node:
+    return Node(Constant(problem.device.upload(np.arange(float(count)))), (), (count,), FLOAT64)
 
 
 @dataclass(frozen=True)
@@ -131,6 +132,7 @@ def _column_lengths(x: Node) -> Node:
 
 
 def _one_unless(failed: Node, problem: Problem, message: str) -> Node:
+    """A check as a factor, so that a derivative by the cotangent, as in forward mode, keeps it."""
     return require(literal(1, FLOAT64), failed, _complaint(problem, message))
 
 

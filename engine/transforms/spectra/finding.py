@@ -10,14 +10,7 @@ from argand.engine.ir.backend import Backend
 from argand.engine.ir.instructions import Buffer, Checkpoint, HostCall, Instructions
 from argand.engine.ir.node import Bundle, Node, Primitive
 from argand.engine.runtime.budget import Claim
-from argand.engine.runtime.dtypes import (
-    FLOAT64,
-    INT64,
-    Array,
-    HostArray,
-    complex_of,
-    is_complex,
-)
+from argand.engine.runtime.dtypes import FLOAT64, INT64, Array, HostArray, complex_of, is_complex
 from argand.engine.solvers import aside
 from argand.engine.solvers.pivoting.blas import ONE_THREAD
 from argand.engine.transforms.spectra.dense import dense_values
@@ -84,11 +77,7 @@ class Search(Primitive):
 
         def on_host(checkpoint: Checkpoint, *arrays: Array) -> None:
             a, m, sigma, *rest = arrays
-            with (
-                ONE_THREAD,
-                aside.watching(checkpoint),
-                Claim(device.budget) as claim,
-            ):
+            with ONE_THREAD, aside.watching(checkpoint), Claim(device.budget) as claim:
                 kernels = Kernels(backend, problem, (a, m), sigma.dtype, checkpoint, claim)
                 try:
                     results = self.results(Run(kernels, device.download(sigma)[0]), *rest)

@@ -132,7 +132,6 @@ class Kernels:
             first, end, steps, reach, centre, scale, pairs, *factored = rest
             matrix = pencil.M if problem.is_shifted else pencil.A
             matrix = matrix.adjoint() if matrix and adjoint else matrix
-
             as_columns = not (matrix and matrix.prefers_rows(self.dtype))
 
             def operator(x: Pair) -> Node:
@@ -159,9 +158,8 @@ class Kernels:
         def times(pencil: Pencil, rows: Node) -> list[Node]:
             return [on_columns(pencil.A.times if name == "A" else pencil.mass, rows)]
 
-        return (
-            self._call(name, times, rows)[0] if name == "A" or self.problem.mass_pattern else rows
-        )
+        is_identity = name == "M" and not self.problem.mass_pattern
+        return rows if is_identity else self._call(name, times, rows)[0]
 
     def residuals(
         self, values: HostArray, scales: HostArray, rows: Array, adjoint: bool

@@ -49,26 +49,19 @@ def can_split(problem: Problem, pairs: Node, marked: Node) -> Node:
     found = Spectrum(*pairs.args)
     sources = {x: alias(WATCH, alias(STOP_GRADIENT, x)) for x in _sources(pairs)}
     a, m = replaced([found.a, found.m], sources)
-    V, pencil = found.V, problem.pencil(found.a, found.m)
+    V = found.V
 
     def pulls(index: Node) -> Node:
-        weights = noise(problem.device, marked.size, index * 0) + 1
-        W = scaled(found.W, marked.map("where", weights, 0))
+        zero = index * 0  # which keeps all of this inside the loop
+        W = scaled(found.W, marked.map("where", noise(problem.device, marked.size, zero) + 1, 0))
         random = noise(problem.device, problem.side, index).reshape((problem.side, 1))
         random = broadcast((random * (12 / problem.side) ** 0.5).cast(V.dtype), V.shape)
-        others = found.others + index * 0
-        kept = take(V, others.map("minimum", marked.size - 1), 1)
-        outside = take(found.outside, (others - marked.size).map("maximum", 0), 0)
-        is_kept = broadcast(others.map("less", marked.size), V.shape)
-        U = is_kept.map("where", kept, transpose(outside, (1, 0)))
-        U = U - scaled(V, reduce(found.W.conj() * pencil.mass(U), [0]))
-        U = index.map("equal", 0).map("where", U, random)
+        U = index.map("equal", 0).map("where", _copies(problem, found, found.others + zero), random)
         seeds = [(a, sampled([(W, U)], problem.pattern).cast(a.dtype))]
         if pattern := problem.mass_pattern:
             sign = (2 * index - 1).cast(FLOAT64)  # so that the measure doesn't cancel
-            seeds.append(
-                (m, sampled([(scaled(W, found.values.conj() * sign), U)], pattern).cast(m.dtype))
-            )
+            of_mass = sampled([(scaled(W, found.values.conj() * sign), U)], pattern)
+            seeds.append((m, of_mass.cast(m.dtype)))
         gradients = backward(seeds, sources.values()).values()
         lengths = [length(x.cast(np.promote_types(x.dtype, FLOAT64))) for x in gradients]
         return concat([x.reshape((1,)) for x in (literal(0, FLOAT64), *lengths)], 0)
@@ -76,6 +69,15 @@ def can_split(problem: Problem, pairs: Node, marked: Node) -> Node:
     both = _steps_if(marked.sum(), 2, pulls)
     own, usual = (window(both, (range(at, at + 1), range(both.shape[1]))) for at in range(2))
     return own.map("greater", problem.noise * usual).sum().map("and", marked.sum())
+
+
+def _copies(problem: Problem, found: Spectrum, others: Node) -> Node:
+    """For each value the vector of another copy, with no part along its own."""
+    V, count = found.V, others.size
+    kept = take(V, others.map("minimum", count - 1), 1)
+    outside = transpose(take(found.outside, (others - count).map("maximum", 0), 0), (1, 0))
+    U = broadcast(others.map("less", count), V.shape).map("where", kept, outside)
+    return U - scaled(V, reduce(found.W.conj() * problem.pencil(found.a, found.m).mass(U), [0]))
 
 
 def _sources(pairs: Node) -> list[Node]:

@@ -109,7 +109,7 @@ class Op:
         try:
             if len(args) == self._arity and not kwargs and self._is_plain and not self._looks_back:
                 tensors, call = tuple(map(as_tensor, args)), self._plain
-            elif self._divert and (diverted := self._divert(*args, **kwargs)) is not None:
+            elif self._divert and (diverted := self._diverted(args, kwargs)) is not None:
                 return diverted
             else:
                 tensors, call = self._bind(args, kwargs)
@@ -128,6 +128,15 @@ class Op:
                 self._seen.clear()
             self._seen[key] = spec, call, len(tensors)
         return Tensor(spec, None, call, tensors)
+
+    def _diverted(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        assert self._divert
+        try:
+            return self._divert(*args, **kwargs)
+        except (TypeError, ValueError) as error:
+            if not isinstance(error, ArgandError):
+                self._bind(args, kwargs)  # which names the argument that is wrong
+            raise
 
     def __get__(self, tensor: Tensor | None, owner: type | None = None) -> Any:
         return self if tensor is None else MethodType(self, tensor)

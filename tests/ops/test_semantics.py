@@ -1,16 +1,20 @@
 """Rules that hold across ops: patterns, order, promotion, size, ownership and errors."""
 
+import contextlib
 import itertools
+import random
 import traceback
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 import scipy.sparse
+import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import coo_array, csr_array
 
 import argand as ag
+from argand.engine.tensors.graph import OPS
 
 from .checks import assert_close, assert_same_structure, precision, run
 from .plain import BFLOAT16, from_result
@@ -335,6 +339,18 @@ def test_a_mistake_that_only_data_shows_is_reported_by_run(client):
     assert client.run(values + np.ones(2)).tolist() == [2, 3]
     with pytest.raises(ag.ArgandError, match=r"\(3,\)"):
         client.run(values + np.ones(3))
+
+
+@pytest.mark.parametrize("name", [name for name, op in OPS.items() if op._divert])
+def test_other_spellings_refuse_nonsense_clearly(name):
+    tensors = [ag.tensor(x) for x in (np.ones(3), np.eye(3), sp.eye_array(3, format="csr"), 1.5)]
+    values = [*tensors, 0, 1, 2.5, 1j, None, "a", np.inf, [0], [[0]], [[1, 2], [3]], [None], {}]
+    rng, names = random.Random(0), [p.name for p in OPS[name].parameters]
+    for _ in range(500):
+        args = [rng.choice(tensors), *rng.choices(values, k=rng.randrange(4))]
+        named = {key: rng.choice(values) for key in rng.choices(names, k=rng.randrange(2))}
+        with contextlib.suppress(ag.ArgandError):
+            assert isinstance(OPS[name](*args, **named), ag.Tensor | tuple)
 
 
 def test_pythons_sum_adds_sparse_tensors(client):

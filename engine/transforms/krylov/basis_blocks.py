@@ -22,6 +22,7 @@ from argand.engine.transforms.krylov.basis_code import (
 
 FEWEST_BYTES = 1 << 21  # with fewer, BLAS is done before a kernel has started
 SLAB = 128  # scalars of each row that are mixed at once
+MOST_VECTORS = 32  # at once, so that the chunks' sums take far less room than the rows
 SHORTEST_TASK = 4096  # scalars of each row
 OUTPUTS, TOTALS = 2, 4  # rows that are summed at once, and the vectors of sums for each
 
@@ -32,6 +33,11 @@ def overlaps(
     """Entry (i, j) is conj(rows[i]) · vectors[j]. Those with i > j + `below` may be left out."""
     if device is not HOST or rows.nbytes < FEWEST_BYTES:
         return device.download(rows @ vectors.conj().T).conj()
+    if len(vectors) > MOST_VECTORS:
+        tops = range(0, len(vectors), MOST_VECTORS)
+        below = len(rows) if below is None else below
+        groups = [(vectors[top : top + MOST_VECTORS], below + top) for top in tops]
+        return np.hstack([overlaps(device, rows, *group, checkpoint) for group in groups])
     count, scalars = len(vectors), rows[0].view(float).size
     chunks, work = -(-scalars // CHUNK), _work(rows, count)
     kernel = compiled(dots_code, rows.dtype, 2 - count % 2)

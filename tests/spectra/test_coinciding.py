@@ -64,6 +64,26 @@ def test_each_kind_on_every_client(anywhere):
     refused(anywhere, "come apart", ag.grad(ag.eigsh(repeated(LARGE, float)(t), 1)[0][0], t))
 
 
+@pytest.mark.parametrize(("side", "dtype"), [(SMALL, complex), (LARGE, float)])
+def test_values_that_are_worked_out_again(client, side, dtype):
+    matrix, c = repeated(side, dtype), np.cos(np.arange(side))
+
+    def quotients(t):
+        V = ag.eigsh(A := matrix(t), 2)[1]
+        return ag.real(ag.sum(V.conj() * (A @ V), 0)), V
+
+    assert_derivatives(
+        client,
+        lambda t: ag.sum(quotients(t)[0] ** 3),
+        lambda t: np.sum(reference(matrix(t), 2, hermitian=True)[0] ** 3),
+        2,
+        1,
+        step=3e-3,
+    )
+    values, V = quotients(t := ag.tensor(np.zeros(2)))
+    refused(client, "work them out again", ag.grad(ag.sum(values * abs(c @ V) ** 2), t))
+
+
 @pytest.mark.parametrize("side", [SMALL, LARGE])
 def test_a_projector(client, side):
     matrix, c = repeated(side, float), np.cos(np.arange(side))

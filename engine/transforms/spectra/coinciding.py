@@ -38,6 +38,10 @@ UNLIKE = (
     " unlike; use all copies alike, as in their mean, and raise k if it leaves some out. A loss"
     " that ties their vectors to their values must lie in the same loop or wrapped function"
 )
+RECOMPUTED = (
+    "eigenvalues coincide, and the loss ties their vectors to the matrix itself, which has no"
+    " gradient here; use the values that were returned, and don't work them out again"
+)
 TOO_DEEP = (
     "where eigenvalues coincide, a loss that treats them unlike, or ties their vectors to their"
     " values, has only a first derivative here"
@@ -73,7 +77,9 @@ def mixing(
         twins = same.map("and", differences(_positions(problem, count)).map("not_equal", 0))
         gaps = same.map("where", 1, differences(spectrum.values).conj())
         others, unlike = same.map("where", 0, turns / gaps), unlike.map("or", is_alone)
+        drifts = literal(0, BOOL)
         try:
+            drifts = splitting.turns_drift(problem, pairs, turns, twins, pulls)
             if limits := _limits(problem, pairs, turns, twins, of_values.dtype):
                 others, has_limits = others + limits, abs(limits).map("greater", floor).sum()
         except GraphError:  # the loss has no second derivative, so a tie can't be followed
@@ -81,6 +87,7 @@ def mixing(
         reach = total([_column_lengths(x) for x in (spectrum.V, spectrum.W)]).sum() / count
         matters = twins.map("and", abs(turns).map("greater", problem.noise * reach * pull.sum()))
         one = _one_unless(matters.sum(), problem, BASIS_MATTERS)
+        one = one * _one_unless(drifts.map("and", matters.sum().map("not")), problem, RECOMPUTED)
         others, unlike = others * one, unlike.map("and", one.map("equal", 1))  # that error first
 
     diagonal = of_values * _one_unless(splitting.can_split(problem, pairs, unlike), problem, UNLIKE)

@@ -1,10 +1,11 @@
 """Whether a loss treats coinciding values alike, and if not, whether they can come apart.
 
-One of several equal values has a derivative only along changes that keep them equal. Both tests
+One of several equal values has a derivative only along changes that keep them equal. The tests
 are loops of few steps, which take none unless values coincide.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
 
 import numpy as np
 
@@ -19,6 +20,8 @@ from argand.engine.transforms.loops import scan
 from argand.engine.transforms.spectra.problem import Problem
 from argand.engine.transforms.spectra.spectrum import BORDER, Spectrum, sampled, scaled, upstream_of
 from argand.engine.transforms.substituting import replaced
+
+Seeds: TypeAlias = list[tuple[Node, Node]]  # nodes with their cotangents
 
 
 def lopsided(pairs: Node, of_values: Node, is_uneven: Node, floor: Node) -> Node:
@@ -51,7 +54,7 @@ def can_split(problem: Problem, pairs: Node, marked: Node) -> Node:
     a, m = replaced([found.a, found.m], sources)
     V = found.V
 
-    def pulls(index: Node) -> Node:
+    def pulls(index: Node) -> Seeds:
         zero = index * 0  # which keeps all of this inside the loop
         W = scaled(found.W, marked.map("where", noise(problem.device, marked.size, zero) + 1, 0))
         random = noise(problem.device, problem.side, index).reshape((problem.side, 1))
@@ -62,13 +65,49 @@ def can_split(problem: Problem, pairs: Node, marked: Node) -> Node:
             sign = (2 * index - 1).cast(FLOAT64)  # so that the measure doesn't cancel
             of_mass = sampled([(scaled(W, found.values.conj() * sign), U)], pattern)
             seeds.append((m, of_mass.cast(m.dtype)))
-        gradients = backward(seeds, sources.values()).values()
-        lengths = [length(x.cast(np.promote_types(x.dtype, FLOAT64))) for x in gradients]
-        return concat([x.reshape((1,)) for x in (literal(0, FLOAT64), *lengths)], 0)
+        return seeds
 
-    both = _steps_if(marked.sum(), 2, pulls)
+    return _stands_out(problem, marked.sum(), pulls, list(sources.values()))
+
+
+def turns_drift(
+    problem: Problem, pairs: Node, turns: Node, twins: Node, pulls: Sequence[Node]
+) -> Node:
+    """Whether a change of the sources alone would make the loss prefer one basis to another.
+
+    That is so if it works the values out again from A. It is measured against the change in the
+    vectors' cotangents.
+    """
+    upstream, borders = upstream_of(turns, pairs)
+    held = [*borders, *(x for x in upstream if x.args and x.args[0] is pairs)]
+    turns, *pulls = replaced([turns, *pulls], {x: alias(STOP_GRADIENT, x) for x in held})
+    if turns not in between(sources := _sources(pairs), [turns]):
+        return literal(0, BOOL)
+
+    def seeds(index: Node) -> Seeds:
+        def random(x: Node) -> Node:
+            return noise(problem.device, x.size, index).reshape(x.shape).cast(x.dtype)
+
+        is_own = index.map("equal", 0)
+        found = [(turns, twins.map("and", is_own).map("where", random(turns), 0))]
+        return found + [(x, is_own.map("where", 0, random(x) * x.shape[0] ** -0.5)) for x in pulls]
+
+    return _stands_out(problem, twins.sum(), seeds, sources)
+
+
+def _stands_out(
+    problem: Problem, is_needed: Node, seeds: Callable[[Node], Seeds], sources: list[Node]
+) -> Node:
+    """Whether any source's gradient from seeds 0 is more than noise beside that from seeds 1."""
+
+    def lengths(index: Node) -> Node:
+        gradients = backward(seeds(index), sources).values()
+        found = [length(x.cast(np.promote_types(x.dtype, FLOAT64))) for x in gradients]
+        return concat([x.reshape((1,)) for x in (literal(0, FLOAT64), *found)], 0)
+
+    both = _steps_if(is_needed, 2, lengths)
     own, usual = (window(both, (range(at, at + 1), range(both.shape[1]))) for at in range(2))
-    return own.map("greater", problem.noise * usual).sum().map("and", marked.sum())
+    return own.map("greater", problem.noise * usual).sum().map("and", is_needed)
 
 
 def _copies(problem: Problem, found: Spectrum, others: Node) -> Node:

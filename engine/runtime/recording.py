@@ -4,6 +4,7 @@ import operator
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from numbers import Number
+from types import CodeType
 from typing import Any, TypeVar
 
 import numpy as np
@@ -68,7 +69,7 @@ class Recording:
             refuse("a refusal was ignored")
         lines = [f"def replay({', '.join(names)}):", *filter(None, map(str, self._lines))]
         made: dict[str, Callable[..., Any]] = {}
-        exec("\n ".join(lines), self._constants, made)
+        exec(_compiled("\n ".join(lines), "exec"), self._constants, made)
         return made["replay"]
 
     def operate(self, spelling: str, function: Callable[..., Any], *operands: Any) -> Any:
@@ -106,7 +107,8 @@ class Recording:
             return self._unrecorded(lambda: function(*args, **kwargs))
         source = f"{self._name(function)}({', '.join(given)})"
         if source not in self._results:
-            value = self._unrecorded(eval, source, self._constants, self._values.copy())
+            code = _compiled(source, "eval")
+            value = self._unrecorded(eval, code, self._constants, self._values.copy())
             self._results[source] = self._stand_in(source, value)
         result = self._results[source]
         return result.copy() if type(result) is list else result
@@ -182,3 +184,9 @@ class Recording:
 def require_equal(first: Any, second: Any) -> None:
     if first is not second and first != second:  # which is the guard
         refuse("a number is not equal to itself")
+
+
+def _compiled(source: str, mode: str) -> CodeType:
+    """If Ctrl-C passes through the `eval` of a text, Python later exits as if nobody caught it."""
+    code: CodeType = compile(source, "<recording>", mode)
+    return code

@@ -8,6 +8,7 @@ from benchmarks import everyday, scaling
 from . import RECORDS
 
 UNTIMED = {"copy", "grad", "log_determinant", "select"}  # part of other ops, or of every job
+UNTIMED |= {"exp_imaginary"}  # in the power flows
 UNTIMED |= {"eigh", "eigs", "eigsh", "expm_multiply", "jacobian", "jvp", "slogdet"}  # in whole jobs
 
 

@@ -20,6 +20,7 @@ import numpy as np
 
 from argand.engine.runtime.device import HOST
 from argand.engine.runtime.dtypes import DType, HostArray
+from argand.engine.runtime.forks import reset_after_fork
 
 SMALLEST = 1 << 20  # bytes
 PLAIN_COPIES = 2  # a snapshot costs about as much as these
@@ -28,6 +29,7 @@ MOST_SPARE = 4  # mappings of each
 UNWRITTEN = 0b101  # the top bits in /proc/self/pagemap: present, not swapped, and still the file's
 
 Mapping: TypeAlias = "ctypes.Array[ctypes.c_char]"
+_Spare: TypeAlias = tuple[Mapping, int]  # with the faults until it was last found unwritten, or 0
 
 _copiers: "weakref.WeakValueDictionary[tuple[int, DType], _Copier]" = weakref.WeakValueDictionary()
 _snapshots: "weakref.WeakSet[_Snapshot]" = weakref.WeakSet()
@@ -60,23 +62,29 @@ class _Copier:
 class _Snapshot:
     def __init__(self, array: HostArray) -> None:
         self._nbytes, self._dtype = array.nbytes, array.dtype
-        self._spare: deque[Mapping] = deque(maxlen=MOST_SPARE)
+        self._spare: deque[_Spare] = deque(maxlen=MOST_SPARE)
+        reset_after_fork(self)
         self._file = os.memfd_create("argand-indices")
         weakref.finalize(self, os.close, self._file)
         with open(self._file, "wb", closefd=False) as writer:
             writer.write(array.data)
         _snapshots.add(self)
 
+    def after_fork(self) -> None:
+        self._spare = deque(maxlen=MOST_SPARE)  # a child counts its faults from 0 again
+
     def lend(self) -> HostArray:
+        faults = _page_faults()
         try:
-            mapping = self._spare.pop()
-            if not _is_read_and_unwritten(mapping):
-                mapping = self._map()
+            mapping, faults_then = self._spare.pop()
+            # The first write to a page is a fault, and counting those is quicker than looking.
+            if not (faults_then == faults > 0 or _is_read_and_unwritten(mapping)):
+                mapping, faults = self._map(), 0
         except (IndexError, OSError):
-            mapping = self._map()
+            mapping, faults = self._map(), 0
         # Views of this array refer to it, and not to the mapping, since that is no array.
         array = np.frombuffer(memoryview(mapping), self._dtype)
-        weakref.finalize(array, self._spare.append, mapping).atexit = False
+        weakref.finalize(array, self._spare.append, (mapping, faults)).atexit = False
         return array
 
     def _map(self) -> Mapping:
@@ -88,6 +96,13 @@ class _Snapshot:
         mapping = (ctypes.c_char * self._nbytes).from_address(address)
         weakref.finalize(mapping, libc.munmap, address, self._nbytes).atexit = False
         return mapping
+
+
+def _page_faults() -> int:
+    import resource  # which Windows lacks
+
+    usage = resource.getrusage(resource.RUSAGE_SELF)
+    return usage.ru_minflt + usage.ru_majflt
 
 
 def _is_read_and_unwritten(mapping: Mapping) -> bool:

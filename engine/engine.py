@@ -13,6 +13,7 @@ from argand.engine.errors import LimitError
 from argand.engine.ir.instructions import Checkpoint
 from argand.engine.ir.tape import unchecked
 from argand.engine.opening import open_backend
+from argand.engine.patterns.pattern import Pattern
 from argand.engine.runtime.device import Device
 from argand.engine.runtime.dtypes import Array
 from argand.engine.solvers import aside
@@ -49,26 +50,23 @@ class Engine:
         return BoundGraph(self, graph)
 
 
-class _Key:
-    """What a program is compiled for. It is hashed once."""
+class _Key(frozenset[tuple[object, ...]]):
+    """What a program is compiled for, as the one item of a frozenset, which remembers its hash."""
 
-    __slots__ = ("__weakref__", "_hash", "_identity", "patterns")
+    patterns: list[Pattern | None]
 
-    def __init__(self, graph: Graph, inputs: Sequence[Value]) -> None:
-        self.patterns = list(map(_PATTERN, inputs))
-        self._identity = (graph, *map(_SPEC, inputs), *self.patterns)
-        self._hash = hash(self._identity)
+    @classmethod
+    def of(cls, graph: Graph, inputs: Sequence[Value]) -> "_Key":
+        patterns = list(map(_PATTERN, inputs))
+        key = cls([(graph, *map(_SPEC, inputs), *patterns)])
+        key.patterns = patterns
+        return key
 
     @property
     def parts(self) -> list[object]:
         """What the cache charges it for, and recognises it by."""
-        return [hash(self._identity[: 1 + len(self.patterns)]), *self.patterns]
-
-    def __hash__(self) -> int:
-        return self._hash
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Key) and self._identity == other._identity
+        [identity] = self
+        return [hash(identity[: 1 + len(self.patterns)]), *self.patterns]
 
 
 class _Program:
@@ -115,7 +113,7 @@ class BoundGraph:
                 patterns.append(value.pattern)
                 arrays.append(value.array if value.device is device else value.to(device).array)
             if key is None or key.patterns != patterns:
-                key = _Key(self._graph, inputs)
+                key = _Key.of(self._graph, inputs)
             program = device.cache.find(key)
             if program is not None and program.key is key and program.is_quick:
                 return program, program.compiled.tape.run(arrays, checkpoint)

@@ -1,5 +1,6 @@
 """Inputs of a graph, and gradients with respect to them."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any, overload
 
@@ -7,12 +8,10 @@ from argand.engine.errors import GraphError
 from argand.engine.ops.autodiff import require_used
 from argand.engine.tensors.ancestry import Ancestry
 from argand.engine.tensors.frameworks import detached
-from argand.engine.tensors.graph import OPS, Tensor, as_tensor, holds_tensors
+from argand.engine.tensors.graph import ONLY_TENSORS, OPS, Tensor, as_tensor, holds_tensors
 from argand.engine.tensors.interop import to_value
 from argand.engine.tensors.methods import method
 from argand.engine.tensors.nesting import unnest
-
-_ONLY_TENSORS = frozenset([Tensor])
 
 
 def tensor(data: Any) -> Tensor:
@@ -45,7 +44,7 @@ def grad(out: Tensor, wrt: Any, cotangent: Any = None, allow_unused: bool = Fals
     `out` was not computed from is an error, or with `allow_unused` gets zeros.
     """
     targets, structure = wrt, None
-    if type(wrt) not in (list, tuple) or not _ONLY_TENSORS.issuperset(map(type, (out, *wrt))):
+    if type(wrt) not in (list, tuple) or not ONLY_TENSORS.issuperset(map(type, (out, *wrt))):
         targets, structure = unnest(wrt)
         for target in (out, *targets) if wrt is not None else (wrt,):
             if not isinstance(target, Tensor):
@@ -54,10 +53,10 @@ def grad(out: Tensor, wrt: Any, cotangent: Any = None, allow_unused: bool = Fals
                     " wrap the data with ag.tensor, and build `out` from that tensor"
                 )
     seed = () if cotangent is None else (as_tensor(cotangent),)
-    attrs = {"allow_unused": allow_unused} if allow_unused else {}
+    op = functools.partial(OPS["grad"], allow_unused=allow_unused) if allow_unused else OPS["grad"]
     gradients, sources = [], Ancestry(out)
     for at, target in enumerate(targets):
-        gradients.append(OPS["grad"](out, target, *seed, **attrs))
+        gradients.append(op(out, target, *seed))
         if not (allow_unused or target in sources):
             require_used(target, sources, "wrt" if target is wrt else f"item {at} of wrt")
     return tuple(gradients) if structure is None else structure.with_tuples().rebuild(gradients)

@@ -179,6 +179,9 @@ class Tensor(Methods):
         return f"<Tensor {self.spec}{f', nnz={self.spec.nnz!r}' if self.spec.sparse else ''}>"
 
 
+ONLY_TENSORS = frozenset([Tensor])  # for a quick test of the types in a sequence
+
+
 def _refuse_matrix_class(other: Any, x: Tensor) -> None:
     if isinstance(other, MATRIX_CLASSES) and x.ndim in (1, 2):
         raise TypeError(

@@ -36,6 +36,8 @@ def to_value(data: Any, copy: bool = True) -> Value:
     if type(data) is np.ndarray:
         if spec := _ready_spec(data.shape, data.dtype):
             return Value(spec, _flat(data, copy))
+    elif isinstance(data, np.generic):
+        return to_value(np.asarray(data), copy=False)
     elif isinstance(data, _SCIPY):
         return _from_scipy(data, copy)
     else:

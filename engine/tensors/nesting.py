@@ -1,6 +1,5 @@
 """Tuples, named tuples, lists, dicts and None, taken apart into leaves and put together again."""
 
-import functools
 import itertools
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any, NamedTuple
@@ -75,11 +74,6 @@ class Structure(NamedTuple):
 
 LEAF = Structure(None)
 _NONE = Structure(type(None))
-
-
-@functools.lru_cache(32)
-def flat_tuple(length: int) -> Structure:
-    return Structure(tuple, (LEAF,) * length)
 
 
 def unnest(nest: Any, is_leaf: Callable[[Any], bool] | None = None) -> tuple[list[Any], Structure]:

@@ -1,7 +1,7 @@
 """Runs graphs and holds tensors, the same way in this process as on a server."""
 
 import weakref
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, Self, overload
 
 from argand.calls.constants import Constants
@@ -11,7 +11,14 @@ from argand.calls.tracing import Function
 from argand.calls.transport import Bound, Held, Transport
 from argand.engine.errors import ClosedError, GraphError
 from argand.engine.runtime.spec import Spec
-from argand.engine.tensors.graph import Tensor, as_tensor, flatten, holds_tensors, outline
+from argand.engine.tensors.graph import (
+    ONLY_TENSORS,
+    Tensor,
+    as_tensor,
+    flatten,
+    holds_tensors,
+    outline,
+)
 from argand.engine.tensors.interop import to_value
 from argand.engine.tensors.value import Value
 
@@ -38,11 +45,15 @@ class Runner:
 
         Dense results are NumPy arrays or scalars, and sparse ones SciPy arrays or SparseArray.
         """
-        outputs, structure = unnest_tensors(tensors[0] if len(tensors) == 1 else tensors)
+        outputs: Sequence[Tensor] = tensors
+        rebuild: Callable[[Iterator[Any]], Any] = next if len(tensors) == 1 else tuple
+        if not ONLY_TENSORS.issuperset(map(type, tensors)):
+            outputs, structure = unnest_tensors(tensors[0] if len(tensors) == 1 else tensors)
+            rebuild = structure.rebuild
         key, outlined = outline(outputs)
         run, places = self._bound.get(key) or self._bind(key, outlined, outputs)
         transport = self.transport
-        return structure.rebuild(run([resolve(outlined[at].source, transport) for at in places]))
+        return rebuild(run([resolve(outlined[at].source, transport) for at in places]))
 
     @overload
     def keep(self, tensor: Tensor, /) -> Tensor: ...
@@ -108,7 +119,7 @@ class Runner:
         return Tensor(spec, resident)
 
     def _bind(
-        self, key: Hashable, outlined: list[Tensor], outputs: list[Tensor]
+        self, key: Hashable, outlined: list[Tensor], outputs: Sequence[Tensor]
     ) -> tuple[Bound, list[int]]:
         """What runs the graph, and where its inputs are in the outline."""
         graph, numbered = flatten(outputs)

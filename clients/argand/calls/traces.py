@@ -14,7 +14,7 @@ from argand.engine.errors import GraphError, UnknownHandleError
 from argand.engine.runtime.remaking import shared
 from argand.engine.runtime.spec import Spec
 from argand.engine.tensors.graph import Tensor, as_tensor, flatten
-from argand.engine.tensors.nesting import Structure, flat_tuple, map_leaves, unnest
+from argand.engine.tensors.nesting import Structure, map_leaves, unnest
 from argand.engine.tensors.value import Value
 
 if TYPE_CHECKING:
@@ -22,7 +22,6 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 Operand: TypeAlias = Value | Tensor  # a tensor here is an input: a constant, or resident
-_ONLY_TENSORS = frozenset([Tensor])
 
 
 @shared
@@ -113,8 +112,6 @@ def _number_as_tensor(leaf: Any) -> Any:
 
 def unnest_tensors(nest: Any) -> tuple[list[Tensor], Structure]:
     """Tensors to compute, and how their results are arranged."""
-    if type(nest) is tuple and _ONLY_TENSORS.issuperset(map(type, nest)):
-        return list(nest), flat_tuple(len(nest))
     leaves, structure = unnest(nest)
     for leaf in leaves:
         if not isinstance(leaf, Tensor):

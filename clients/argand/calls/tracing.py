@@ -19,7 +19,7 @@ from argand.engine.runtime.spec import Spec
 from argand.engine.runtime.symbols import is_recording, refuse
 from argand.engine.tensors.graph import Tensor, as_tensor
 from argand.engine.tensors.interop import to_value
-from argand.engine.tensors.value import weak_scalar
+from argand.engine.tensors.value import Value, weak_scalar
 
 if TYPE_CHECKING:
     from argand.calls.runner import Runner
@@ -29,6 +29,12 @@ T = TypeVar("T")
 MAX_TRACES = 1024
 MAX_TRACES_OF_OBJECTS = 32  # such arguments may be new on each call, and a trace keeps them alive
 _INTEGER = weak_scalar(0).spec
+# An array is not copied, since the call ends before it can change.
+_borrow = functools.partial(to_value, copy=False)
+_PLAIN_DATA: dict[type, Callable[[Any], Value]] = {
+    **dict.fromkeys([np.ndarray, np.float32, np.float64, np.complex64, np.complex128], _borrow),
+    **dict.fromkeys([float, complex], weak_scalar),
+}
 
 
 class Function:
@@ -39,13 +45,15 @@ class Function:
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         try:
-            if not kwargs:  # the short way, for plain arrays and tensors that hold their data
+            if not kwargs:  # the short way, for plain data and tensors that hold theirs
                 signature: list[Spec | None] = [None]
                 operands: list[Operand] = []
                 for arg in args:
-                    if type(arg) is np.ndarray:
-                        arg = to_value(arg, False)
-                    elif type(arg) is not Tensor or arg.source is None:
+                    if type(arg) is not Tensor:
+                        if not (take := _PLAIN_DATA.get(type(arg))):
+                            break
+                        arg = take(arg)
+                    elif arg.source is None:
                         break
                     signature.append(arg.spec)
                     operands.append(arg)
@@ -97,12 +105,11 @@ class Function:
             return trace, operands
 
     def _operand(self, data: Any) -> Operand:
-        """An array is not copied, since the call ends before it can change."""
-        if type(data) is np.ndarray:
-            return to_value(data, False)
         if isinstance(data, Tensor):
             return self.client.keep(data) if data.call else data
-        return weak_scalar(data) if type(data) in (float, int, complex) else to_value(data, False)
+        return (
+            weak_scalar(data) if type(data) is int else _PLAIN_DATA.get(type(data), _borrow)(data)
+        )
 
     def _find(self, key: Hashable, signature: Signature, tries_integers: bool) -> Trace | None:
         trace = self._traces.get(key)

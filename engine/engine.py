@@ -2,7 +2,7 @@
 
 import operator
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
@@ -74,7 +74,7 @@ class _Program:
         self.key, self.compiled, self._device = key, compiled, device
         self.parts = [compiled]
         self.is_quick = compiled.tape.is_short and not compiled.guards
-        self.makers: list[Callable[[Array], Any]] = []
+        self.makers: list[tuple[int, Callable[[Array], Any]]] = []
 
     def values(self, arrays: list[Array]) -> list[Value]:
         return [
@@ -82,8 +82,8 @@ class _Program:
             for (spec, pattern), array in zip(self.compiled.outputs, arrays, strict=True)
         ]
 
-    def find_makers(self, arrays: list[Array]) -> list[Callable[[Array], Any]]:
-        self.makers = [result_maker(value) for value in self.values(arrays)]
+    def find_makers(self, arrays: list[Array]) -> list[tuple[int, Callable[[Array], Any]]]:
+        self.makers = [*enumerate(map(result_maker, self.values(arrays)))]
         return self.makers
 
 
@@ -100,10 +100,12 @@ class BoundGraph:
         program, arrays = self._run(inputs, checkpoint)
         return program.values(arrays)
 
-    def results(self, inputs: Sequence[Value]) -> Iterator[Any]:
+    def results(self, inputs: Sequence[Value]) -> list[Any]:
         """The outputs as users get them."""
         program, arrays = self._run(inputs, unchecked)
-        return map(operator.call, program.makers or program.find_makers(arrays), arrays)
+        for at, make in program.makers or program.find_makers(arrays):
+            arrays[at] = make(arrays[at])
+        return arrays
 
     def _run(self, inputs: Sequence[Value], checkpoint: Checkpoint) -> tuple[_Program, list[Array]]:
         device, key = self._engine.device, self._key() if self._key else None

@@ -1,6 +1,5 @@
 """Instructions laid out in a row, with a place for every buffer. Each back end plays its own."""
 
-import itertools
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Sequence
@@ -134,7 +133,9 @@ class Tape(ABC):
                 blocks[0] = self._idle.pop()
             except IndexError:
                 blocks[0] = self.device.scratch(self.arena_bytes)
-            results = list(itertools.starmap(self._empty, self._results))
+            results, empty = [], self._empty
+            for size, dtype in self._results:
+                results.append(empty(size, dtype))
             blocks += results
             blocks += self._unsupplied
             self.play(blocks, checkpoint)

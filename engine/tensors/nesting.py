@@ -1,6 +1,7 @@
 """Tuples, named tuples, lists, dicts and None, taken apart into leaves and put together again."""
 
 import itertools
+import operator
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -20,11 +21,11 @@ class Structure(NamedTuple):
         """The nest with these leaves. It takes from an iterator only as many as it needs."""
         return self._fill(iter(leaves))
 
-    def rebuilder(self) -> Callable[[Iterator[Any]], Any]:
-        """`rebuild` for an iterator of just the leaves, at its quickest."""
+    def rebuilder(self) -> Callable[[list[Any]], Any]:
+        """`rebuild` for a list of just the leaves, at its quickest."""
         if self.kind is tuple and all(part.kind is None for part in self.parts):
             return tuple
-        return next if self.kind is None else self._fill
+        return operator.itemgetter(0) if self.kind is None else self.rebuild
 
     def _fill(self, leaves: Iterator[Any]) -> Any:
         kind = self.kind

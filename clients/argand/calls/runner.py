@@ -1,7 +1,7 @@
 """Runs graphs and holds tensors, the same way in this process as on a server."""
 
 import weakref
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, Self, overload
 
 from argand.calls.constants import Constants
@@ -46,7 +46,7 @@ class Runner:
         Dense results are NumPy arrays or scalars, and sparse ones SciPy arrays or SparseArray.
         """
         outputs: Sequence[Tensor] = tensors
-        rebuild: Callable[[Iterator[Any]], Any] = next if len(tensors) == 1 else tuple
+        rebuild: Callable[[list[Any]], Any] = list.pop if len(tensors) == 1 else tuple
         if not ONLY_TENSORS.issuperset(map(type, tensors)):
             outputs, structure = unnest_tensors(tensors[0] if len(tensors) == 1 else tensors)
             rebuild = structure.rebuild

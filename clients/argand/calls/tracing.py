@@ -29,6 +29,7 @@ T = TypeVar("T")
 MAX_TRACES = 1024
 MAX_TRACES_OF_OBJECTS = 32  # such arguments may be new on each call, and a trace keeps them alive
 _INTEGER = weak_scalar(0).spec
+_NO_CALL: tuple[list[Spec | None], None] = ([], None)
 # An array is not copied, since the call ends before it can change.
 _borrow = functools.partial(to_value, copy=False)
 _PLAIN_DATA: dict[type, Callable[[Any], Value]] = {
@@ -39,6 +40,8 @@ _PLAIN_DATA: dict[type, Callable[[Any], Value]] = {
 
 class Function:
     """What `client.function(fn)` returns. Call it as `fn`, but with data instead of tensors."""
+
+    _latest: tuple[list[Spec | None], Trace | None]  # the last call that went the short way
 
     def __init__(self, client: "Runner", fn: Callable[..., Any]) -> None:
         self.__setstate__((client, fn))
@@ -58,7 +61,10 @@ class Function:
                     signature.append(arg.spec)
                     operands.append(arg)
                 else:
-                    trace = self._traces.get(tuple(signature))
+                    latest, trace = self._latest
+                    if signature != latest:  # which is quicker than hashing it
+                        trace = self._traces.get(tuple(signature))
+                        self._latest = (signature, trace) if trace else _NO_CALL
                     if trace is not None and trace.captures.unchanged():
                         return trace.run(operands)
             trace, operands = self.trace(args, kwargs, self._operand)
@@ -155,7 +161,7 @@ class Function:
                 del traces[others[0]]
         if len(traces) >= MAX_TRACES:
             del traces[next(iter(traces))]
-        traces[key] = trace
+        traces[key], self._latest = trace, _NO_CALL
 
     def __getstate__(self) -> tuple["Runner", Any]:
         return self.client, portable(self.fn)
@@ -164,6 +170,7 @@ class Function:
         self.client, self.fn = state
         functools.update_wrapper(self, self.fn, updated=())
         self._traces: dict[Hashable, Trace] = {}
+        self._latest = _NO_CALL
         self._resizer = Resizer()
         self._needs_integers: set[Signature] = set()
         self._lock = threading.RLock()

@@ -14,7 +14,7 @@ from argand.engine.tensors.value import Value
 from argand.progress import RunDisplay, is_watched
 
 Held: TypeAlias = Any  # what a transport finds a resident tensor by
-Bound: TypeAlias = Callable[[Sequence[Value | Held]], Iterator[Any]]
+Bound: TypeAlias = Callable[[Sequence[Value | Held]], list[Any]]
 
 
 class Transport(Protocol):

@@ -2,7 +2,7 @@
 
 import functools
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple, TypeAlias
 
@@ -51,9 +51,9 @@ class RemoteTransport:
     def run(self, graph: Graph, inputs: Sequence[Value | str]) -> list[Value]:
         return self._run(graph, _nodes(graph), inputs)
 
-    def bind(self, graph: Graph) -> Callable[[Sequence[Value | str]], Iterator[Any]]:
+    def bind(self, graph: Graph) -> Callable[[Sequence[Value | str]], list[Any]]:
         nodes = _nodes(graph)
-        return lambda inputs: map(result_of, self._run(graph, nodes, inputs))
+        return lambda inputs: [*map(result_of, self._run(graph, nodes, inputs))]
 
     def _run(self, graph: Graph, nodes: msgspec.Raw, inputs: Sequence[Value | str]) -> list[Value]:
         reply = self._send_graph(graph, nodes, inputs, "outputs")

@@ -165,13 +165,17 @@ class _Writer:
         pipeline = Pipeline(code, body, lanes, cheap, self.staged)
         first, behind = block * BLOCK, pipeline.last * lanes
         loads = {load: self.strided(load) for load in self.loads if load.access == "strided"}
+        earlier = [Variable(first.like(0)) for _ in range(pipeline.last)]  # later stages' starts
         runs = in_runs(self.walks, loads, first, end + behind, self.size - lanes, lanes)
         with runs as (ahead, self.load_strided):
             # The last vector steps back to fit. Only sums mind that it repeats some elements.
-            starts = [ahead.at_most(self.size - lanes)] + [
-                (ahead - lag).at_least(first).at_most(self.size - lanes)
-                for lag in range(lanes, behind + 1, lanes)
-            ]
+            starts = [ahead.at_most(self.size - lanes), *(start.get() for start in earlier)]
+            for variable, start in zip(earlier, starts, strict=False):
+                variable.set(start)
+            for load in self.loads:
+                if load.access == "each":
+                    place = self.inputs[load.array].at(starts[0] * (1 + is_complex(load.dtype)))
+                    self.prefetch(place, lanes * load.dtype.itemsize)
             registers = pipeline.advance(
                 lambda at, stage: self.uniforms.get(at) or self.load(self.loads[at], starts[stage])
             )
@@ -205,7 +209,6 @@ class _Writer:
     def load(self, load: Load, start: Register) -> list[Register]:
         array, count = self.inputs[load.array], 1 + is_complex(load.dtype)
         if load.access == "each":
-            self.prefetch(array.at(start * count), self.lanes * load.dtype.itemsize)
             return self.unpack(array.at(start * count).load(self.lanes * count), load.dtype)
         if load.access == "strided":
             pieces = [self.load_strided(load)]

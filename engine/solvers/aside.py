@@ -34,11 +34,6 @@ def check() -> None:
     _checkpoint.get()()
 
 
-def run(step: Callable[[Any], T], pattern: Any) -> T:
-    """`step(pattern)`, as `call` runs it."""
-    return call(pattern.nnz, step, pattern)
-
-
 def call(entries: int, step: Callable[..., T], *args: Any) -> T:
     """The step must release the GIL, and take time about in proportion to `entries`.
 
@@ -46,11 +41,6 @@ def call(entries: int, step: Callable[..., T], *args: Any) -> T:
     """
     check()
     return step(*args) if entries <= MOST_IN_PLACE else result(start(step, *args))
-
-
-def together(steps: list[Callable[[], T]]) -> list[T]:
-    """Each on a thread of its own."""
-    return [result(future) for future in [*map(start, steps)]]
 
 
 def call_quick(entries: int, step: Callable[..., T], *args: Any) -> T:

@@ -74,7 +74,7 @@ def _schedule(
         return [None]
     nbytes = TERM_BYTES * analysis.work + ENTRY_BYTES * (analysis.entries + structure.nnz)
     device.budget.require(int(nbytes), "planning the factors")
-    return [aside.run(lambda _: Schedule(structure, analysis, blocks[analysis.cols]), structure)]
+    return [aside.call(structure.nnz, Schedule, structure, analysis, blocks[analysis.cols])]
 
 
 def _lacks_pivots(structure: Structure) -> bool:

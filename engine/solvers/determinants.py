@@ -38,13 +38,13 @@ def determinant(matrix: Matrix, inverts: bool, checkpoint: Checkpoint) -> list[H
     if structure.side <= SMALL_SIDE or choice.fills_up(structure):
         nbytes = DENSE_COPIES * structure.side**2 * matrix.values.itemsize
         with HOST.budget.reserving(nbytes, "factoring the matrix"):
-            sign, size, inverse = aside.run(lambda _: _densely(matrix, inverts), structure)
+            sign, size, inverse = aside.call(structure.nnz, _densely, matrix, inverts)
     elif factors := _accurate_factors(matrix, checkpoint):
         fronts, diagonal = factors.plan.fronts, factors.diagonal
         sign = _parity(fronts.rows, fronts.cols) * np.prod(diagonal / abs(diagonal))
         size = np.log(abs(diagonal)).sum()
         if inverts:
-            inverse = aside.run(lambda _: transposed_inverse(factors), structure)
+            inverse = aside.call(structure.nnz, transposed_inverse, factors)
     else:
         sign, size = 0, -np.inf
     logarithm = np.array([complex(size, np.angle(sign))])

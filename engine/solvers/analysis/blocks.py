@@ -41,7 +41,7 @@ def diagonal_blocks(device: Device, structure: Structure) -> tuple[Structure, Ho
                 return Structure(offsets, structure.cols[is_inside]), blocks
         return structure, integers(side, 0)
 
-    return aside.run(split, structure)
+    return aside.call(structure.nnz, split, structure)
 
 
 def triangular_blocks(structure: Structure, rows: HostArray) -> HostArray:

@@ -53,7 +53,7 @@ def by_pattern(structure: Structure) -> HostArray:
     if (rows < 0).any():
         assignment = _Assignment(side, structure.offsets, structure.cols, rows, rows.copy())
         scratch = [integers(side) for _ in range(3)]
-        while aside.run(lambda _: _augment_by_layers(assignment, *scratch), structure):
+        while aside.call(structure.nnz, _augment_by_layers, assignment, *scratch):
             pass
     return rows
 
@@ -66,7 +66,7 @@ def by_weight(structure: Structure, moduli: HostArray) -> Matching:
     rows, prices = integers(side, -1), np.zeros((2, side))
     assignment = _Assignment(side, structure.offsets, structure.cols, rows, rows.copy())
     search = _Search(np.full(side, FAR), *(integers(side, -1) for _ in range(4)))
-    aside.run(lambda _: _cheapest(assignment, costs, prices[0], prices[1], search), structure)
+    aside.call(structure.nnz, _cheapest, assignment, costs, prices[0], prices[1], search)
     return Matching(rows, *np.exp(prices.clip(-LARGEST_EXPONENT, LARGEST_EXPONENT)))
 
 

@@ -168,4 +168,4 @@ def _list_moves(
 
 @plan
 def _elimination(device: Device, schedule: Schedule, tallest: int) -> Elimination:
-    return aside.run(lambda _: list_sums(schedule, schedule.stages, tallest), schedule.structure)
+    return aside.call(schedule.structure.nnz, list_sums, schedule, schedule.stages, tallest)

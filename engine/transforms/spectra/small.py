@@ -19,7 +19,7 @@ QUICK_SIDE = 300
 def stoppable(function: Callable[..., R], matrix: HostArray, *args: object) -> R:
     """A call of LAPACK, which a deadline needn't wait for."""
     call = functools.partial(function, matrix, *args)
-    return call() if len(matrix) <= QUICK_SIDE else aside.together([call])[0]
+    return call() if len(matrix) <= QUICK_SIDE else aside.result(aside.start(call))
 
 
 class Schur(NamedTuple):

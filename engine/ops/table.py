@@ -122,8 +122,9 @@ class Op:
                 _check_python_integers(tensors, spec)
         except ArgandError as error:
             raise type(error)(f"{self.name}: {error}") from None
-        are_leading = key and len(tensors) <= len(args) and all(map(operator.is_, tensors, args))
-        if key and are_leading and not (self._check or self._looks_back or narrows):  # see values
+        # A key tells no tensor's values, which a check may look at, and an attr may be read from.
+        sees_values = self._check or self._looks_back or narrows
+        if key and not sees_values and _lead_alone(tensors, (*args, *kwargs.values()), len(args)):
             if len(self._seen) >= REMEMBERED_CALLS:
                 self._seen.clear()
             self._seen[key] = spec, call, len(tensors)
@@ -249,6 +250,13 @@ def op(
         return define
 
     return enter
+
+
+def _lead_alone(operands: tuple[Tensor, ...], given: tuple[Any, ...], positional: int) -> bool:
+    """Whether the operands are the first positional arguments, and no other is a tensor."""
+    count = len(operands)
+    are_first = count <= positional and all(map(operator.is_, operands, given))
+    return are_first and Tensor not in map(type, given[count:])
 
 
 def _named(name: str) -> Any:

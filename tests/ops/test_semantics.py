@@ -353,6 +353,16 @@ def test_other_spellings_refuse_nonsense_clearly(name):
             assert isinstance(OPS[name](*args, **named), ag.Tensor | tuple)
 
 
+def test_an_attr_given_as_a_tensor_is_read_on_every_call(client):
+    x = ag.tensor(array := np.array([[-1.0, 2], [3, 4]]))
+    for axis, shape in enumerate([(1, 4), (4, 1)]):
+        given = ag.tensor(axis)
+        np.testing.assert_array_equal(client.run(ag.sum(x, given)), array.sum(axis))
+        np.testing.assert_array_equal(client.run(ag.sum(x, axis=given)), array.sum(axis))
+        np.testing.assert_array_equal(client.run(ag.tril(x, -given)), np.tril(array, -axis))
+        assert ag.reshape(x, ag.tensor(shape)).shape == shape
+
+
 def test_pythons_sum_adds_sparse_tensors(client):
     A = ag.tensor(csr_array([[1j, 0], [0, 2]]))
     assert client.run(sum([A, A, A])).data.tolist() == [3j, 6]

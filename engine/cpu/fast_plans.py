@@ -27,15 +27,15 @@ def bucket(positions: HostArray, bound: int) -> tuple[HostArray, HostArray]:
     """The offsets and order that group entries by position."""
     dtype = index_dtype_for(max(bound, positions.size))
     offsets, order = np.zeros(bound + 2, dtype), np.empty(positions.size, dtype)
-    _sort_by_counting(positions.size, bound, positions, offsets, order)
+    sort_by_counting(positions.size, bound, positions, offsets, order)
     return offsets[:-1], order
 
 
 @routine
-def _sort_by_counting(
+def sort_by_counting(
     size: int, bound: int, positions: HostArray, offsets: HostArray, order: HostArray
 ) -> None:
-    """Each offset starts one place late, and moves on to its final value as its bucket fills."""
+    """`offsets` starts as `bound` + 2 zeros. Each moves on to its place as its bucket fills."""
     for entry in range(size):
         offsets[positions[entry] + 2] += 1
     for position in range(bound):

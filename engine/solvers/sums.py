@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from argand.engine.cpu.fast_plans import sort_by_counting
 from argand.engine.cpu.routines import routine
 from argand.engine.runtime.dtypes import INT32, HostArray
 from argand.engine.solvers.analysis.structure import integers
@@ -25,7 +26,7 @@ class Sums(NamedTuple):
 def sorted_by(keys: HostArray, bound: int) -> tuple[HostArray, HostArray]:
     """A stable order, and where each key starts in it."""
     order, starts = integers(keys.size), integers(bound + 2, 0)
-    _count_and_place(keys.size, keys.astype(INT32, copy=False), bound, starts, order)
+    sort_by_counting(keys.size, bound, keys.astype(INT32, copy=False), starts, order)
     return order, starts[:-1]
 
 
@@ -43,19 +44,6 @@ def sums_of(stages: HostArray, lines: HostArray, entries: HostArray, numbers: Ho
     entries, numbers = (x.astype(INT32, copy=False) for x in (entries, numbers))
     _collect(order.size, starts, by_line, entries, numbers, sums)
     return sums
-
-
-@routine
-def _count_and_place(
-    size: int, keys: HostArray, bound: int, starts: HostArray, order: HostArray
-) -> None:
-    for at in range(size):
-        starts[keys[at] + 2] += 1
-    for key in range(bound):
-        starts[key + 2] += starts[key + 1]
-    for at in range(size):
-        order[starts[keys[at] + 1]] = at
-        starts[keys[at] + 1] += 1
 
 
 @routine

@@ -37,6 +37,7 @@ class Variant(NamedTuple):
     careful: bool
     staged: bool
     reads_ahead: bool
+    steady: bool  # whether the middle of a block has a loop of its own, which tests nothing
     streamed: tuple[int, ...]  # the stores that go past the caches
     windowed: tuple[int, ...]  # the scatters of which each block owns a stretch
     cleared: tuple[int, ...]  # those of them that leave gaps
@@ -109,8 +110,8 @@ class _Window:
 class _Writer:
     def __init__(self, kernel: Kernel, variant: Variant) -> None:
         self.kernel, self.loads = kernel, kernel.loads
-        self.lanes, careful, self.staged, reads_ahead = variant[:4]
-        self.streamed, windowed, self.cleared, self.scattered, self.spread, rows = variant[4:]
+        self.lanes, careful, self.staged, reads_ahead, self.steady = variant[:5]
+        self.streamed, windowed, self.cleared, self.scattered, self.spread, rows = variant[5:]
         self.order = _lane_order(kernel, self.lanes)
         self.body = trace_kernel(kernel, careful, estimates=VECTOR_BITS == 512)
         code = self.code = Code()
@@ -137,69 +138,9 @@ class _Writer:
             with code.loop(first, (first + each).at_most(self.blocks)) as block:
                 if careful and self.failed:
                     with code.when(self.failed.at(block).load().cast("trunc", I1)):
-                        self.block(block)
+                        _Block(self, block).write()
                 else:
-                    self.block(block)
-
-    def block(self, block: Register) -> None:
-        code, lanes, body, stores = self.code, self.lanes, self.body, self.kernel.stores
-        sums = {
-            at: [Variable(code.constant(self.outputs[at].type.times(lanes), 0)) for _ in parts]
-            for at, parts in enumerate(body.results)
-            if stores[at].access == "sum"
-        }
-        windows = {
-            at: _Window(
-                edges.at(block),
-                self.outputs[at],
-                stores[at].dtype.itemsize,
-                code.stack(I8, STAGE_BYTES) if at in self.streamed else None,
-            )
-            for at, edges in self.edges.items()
-        }
-        for at in self.cleared:
-            clear_bytes(windows[at].start, windows[at].nbytes)
-        held = Variable(code.constant(I1.times(lanes), 1))
-        end = (block + 1 < self.blocks).choose(block * BLOCK + BLOCK, self.size)
-        cheap = [at for at, load in enumerate(self.loads) if load.access in ("each", "uniform")]
-        pipeline = Pipeline(code, body, lanes, cheap, self.staged)
-        first, behind = block * BLOCK, pipeline.last * lanes
-        loads = {load: self.strided(load) for load in self.loads if load.access == "strided"}
-        earlier = [Variable(first.like(0)) for _ in range(pipeline.last)]  # later stages' starts
-        runs = in_runs(self.walks, loads, first, end + behind, self.size - lanes, lanes)
-        with runs as (ahead, self.load_strided):
-            # The last vector steps back to fit. Only sums mind that it repeats some elements.
-            starts = [ahead.at_most(self.size - lanes), *(start.get() for start in earlier)]
-            for variable, start in zip(earlier, starts, strict=False):
-                variable.set(start)
-            for load in self.loads:
-                if load.access == "each":
-                    place = self.inputs[load.array].at(starts[0] * (1 + is_complex(load.dtype)))
-                    self.prefetch(place, lanes * load.dtype.itemsize)
-            registers = pipeline.advance(
-                lambda at, stage: self.uniforms.get(at) or self.load(self.loads[at], starts[stage])
-            )
-            due = ahead - behind
-            with code.when(due >= first) if behind else nullcontext():
-                for at, result in enumerate(body.results):
-                    parts = [registers[part] for part in result]
-                    if at in sums:
-                        self.accumulate(sums[at], parts, due - starts[-1])
-                    else:
-                        array = windows[at].origin if at in windows else self.outputs[at]
-                        self.store(at, array, parts, starts[-1])
-                if body.guard is not None:
-                    held.set(held.get() & registers[body.guard])
-        for window in windows.values():
-            window.close()
-        for at, totals in sums.items():
-            for part, total in enumerate(totals):
-                self.outputs[at].at(block * len(totals) + part).store(total.get().fold(1))
-        if self.failed and body.guard is not None:
-            failed = held.get().cast("bitcast", Type(f"i{lanes}")).compare("icmp ne", -1)
-            self.failed.at(block).store(failed.cast("zext", I8))
-            with code.when(failed):
-                code.fail()
+                    _Block(self, block).write()
 
     def uniform(self, load: Load) -> list[Register]:
         count = 1 + is_complex(load.dtype)
@@ -246,7 +187,9 @@ class _Writer:
         packed = packed.pick(self.order)
         return [packed.compare("icmp ne", 0) if dtype == BOOL else packed]
 
-    def store(self, at: int, array: Pointer, parts: list[Register], start: Register) -> None:
+    def store(
+        self, at: int, array: Pointer, parts: list[Register], start: Register, aligned: bool
+    ) -> None:
         lanes, count, store = self.lanes, len(parts), self.kernel.stores[at]
         homes = [self.order.index(element) for element in range(lanes)]
         if count == 2:
@@ -264,15 +207,21 @@ class _Writer:
                 else:
                     place.store(element)
             return
-        place, alignment = array.at(start * count), min(LINE, lanes * store.dtype.itemsize)
+        place = array.at(start * count)
         if at not in self.streamed:
             place.store(packed)
             return
-        past = place.address.cast("ptrtoint", I64) & (alignment - 1)
-        with self.code.when(past < 1):
-            stream(place, packed, alignment)
-        with self.code.when(past.like(0) < past):
-            place.store(packed)
+        with nullcontext() if aligned else self.code.when(self.is_aligned(at, place)):
+            stream(place, packed, self.alignment(at))
+        if not aligned:
+            with self.code.when(~self.is_aligned(at, place)):
+                place.store(packed)
+
+    def alignment(self, at: int) -> int:
+        return min(LINE, self.lanes * self.kernel.stores[at].dtype.itemsize)
+
+    def is_aligned(self, at: int, place: Pointer) -> Register:
+        return (place.address.cast("ptrtoint", I64) & (self.alignment(at) - 1)).equals(0)
 
     def by_vector(self, via: int, array: Pointer) -> bool:
         return via in self.spread and array.type.is_float
@@ -302,10 +251,116 @@ class _Writer:
         lookups = (f"load volatile ptr, {spilled.at(lane).address}" for lane in range(lanes))
         return [Pointer(code.emit(PTR, lookup), array.type) for lookup in lookups]
 
-    def accumulate(self, totals: list[Variable], parts: list[Register], repeats: Register) -> None:
-        numbers = self.code.constant(I64.times(self.lanes), self.order)
+
+class _Block:
+    """The passes over one block. A pass is named by the element that its first stage starts at."""
+
+    def __init__(self, loop: _Writer, number: Register) -> None:
+        self.loop, self.number, self.code = loop, number, loop.code
+        code, lanes, stores = loop.code, loop.lanes, loop.kernel.stores
+        self.sums = {
+            at: [Variable(code.constant(loop.outputs[at].type.times(lanes), 0)) for _ in parts]
+            for at, parts in enumerate(loop.body.results)
+            if stores[at].access == "sum"
+        }
+        self.windows = {
+            at: _Window(
+                edges.at(number),
+                loop.outputs[at],
+                stores[at].dtype.itemsize,
+                code.stack(I8, STAGE_BYTES) if at in loop.streamed else None,
+            )
+            for at, edges in loop.edges.items()
+        }
+        self.held = Variable(code.constant(I1.times(lanes), 1))
+        cheap = [at for at, load in enumerate(loop.loads) if load.access in ("each", "uniform")]
+        self.pipeline = Pipeline(code, loop.body, lanes, cheap, loop.staged)
+        self.first, self.behind = number * BLOCK, self.pipeline.last * lanes
+        self.end = (number + 1 < loop.blocks).choose(self.first + BLOCK, loop.size) + self.behind
+        self.last = loop.size - lanes  # where the last vector of all starts
+        self.earlier = [Variable(number.like(0)) for _ in range(self.pipeline.last)]  # starts
+
+    def write(self) -> None:
+        loop, code = self.loop, self.code
+        for at in loop.cleared:
+            clear_bytes(self.windows[at].start, self.windows[at].nbytes)
+        if loop.steady:
+            self.with_steady_middle()
+        else:
+            loads = {load: loop.strided(load) for load in loop.loads if load.access == "strided"}
+            runs = in_runs(loop.walks, loads, self.first, self.end, self.last, loop.lanes)
+            with runs as (ahead, loop.load_strided):
+                self.any_pass(ahead)
+        for window in self.windows.values():
+            window.close()
+        for at, totals in self.sums.items():
+            for part, total in enumerate(totals):
+                loop.outputs[at].at(self.number * len(totals) + part).store(total.get().fold(1))
+        if loop.failed and loop.body.guard is not None:
+            failed = self.held.get().cast("bitcast", Type(f"i{loop.lanes}")).differs(-1)
+            loop.failed.at(self.number).store(failed.cast("zext", I8))
+            with code.when(failed):
+                code.fail()
+
+    def with_steady_middle(self) -> None:
+        """That is from when all stages are busy, for as long as vectors are whole and aligned."""
+        loop, code, ahead = self.loop, self.code, Variable(self.first)
+        stop = self.end.at_most(self.last + 1)
+        for at in loop.streamed:
+            if loop.kernel.stores[at].access == "each":
+                stop = loop.is_aligned(at, loop.outputs[at]).choose(stop, 0)
+        with code.repeat() as leave_unless:
+            is_full = ahead.get().equals(self.first + self.behind)
+            with code.when(is_full), code.loop(ahead.get(), stop, loop.lanes) as start:
+                starts = [start - stage * loop.lanes for stage in range(self.pipeline.last + 1)]
+                self.finish(self.advance(starts), starts[-1], None)
+                ahead.set(start + loop.lanes)
+            leave_unless(ahead.get() < self.end)
+            self.any_pass(ahead.get())
+            ahead.set(ahead.get() + loop.lanes)
+
+    def any_pass(self, ahead: Register) -> None:
+        """The last vector steps back to fit. Only sums mind that it repeats some elements."""
+        starts = [ahead.at_most(self.last), *(start.get() for start in self.earlier)]
+        registers, due = self.advance(starts), ahead - self.behind
+        with self.code.when(due >= self.first) if self.behind else nullcontext():
+            self.finish(registers, starts[-1], due - starts[-1])
+
+    def advance(self, starts: list[Register]) -> dict[int, Register]:
+        loop = self.loop
+        for variable, start in zip(self.earlier, starts, strict=False):
+            variable.set(start)
+        for load in loop.loads:
+            if load.access == "each":
+                place = loop.inputs[load.array].at(starts[0] * (1 + is_complex(load.dtype)))
+                loop.prefetch(place, loop.lanes * load.dtype.itemsize)
+        return self.pipeline.advance(
+            lambda at, stage: loop.uniforms.get(at) or loop.load(loop.loads[at], starts[stage])
+        )
+
+    def finish(
+        self, registers: dict[int, Register], start: Register, repeats: Register | None
+    ) -> None:
+        """Stores a vector, of which so many elements were done before. None in a steady pass."""
+        loop = self.loop
+        for at, result in enumerate(loop.body.results):
+            parts = [registers[part] for part in result]
+            if at in self.sums:
+                self.accumulate(self.sums[at], parts, repeats)
+            else:
+                array = self.windows[at].origin if at in self.windows else loop.outputs[at]
+                loop.store(at, array, parts, start, aligned=repeats is None)
+        if loop.body.guard is not None:
+            self.held.set(self.held.get() & registers[loop.body.guard])
+
+    def accumulate(
+        self, totals: list[Variable], parts: list[Register], repeats: Register | None
+    ) -> None:
+        lanes = self.loop.lanes
+        numbers = self.code.constant(I64.times(lanes), self.loop.order)
         for total, part in zip(totals, parts, strict=True):
             term = Variable(part.cast("fpext", total.type) if part.type.is_float else part)
-            with self.code.when(repeats > 0):
-                term.set((repeats.splat(self.lanes) <= numbers).choose(term.get(), 0))
+            if repeats:
+                with self.code.when(repeats > 0):
+                    term.set((repeats.splat(lanes) <= numbers).choose(term.get(), 0))
             total.set(total.get() + term.get())

@@ -52,9 +52,9 @@ def prepare_map(
     blocks = most(1, size // BLOCK)
     costs = [FUNCTIONS[v.function].cost if isinstance(v, Apply) else 4 for v in kernel.values]
     work = size * 2 * (sum(costs) + 4 * len(kernel.stores))
+    unrolled = size >= UNROLLED_SIZE and sum(costs) < UNROLLED_COST and not layouts
     # Two vectors at once hide each other's latency, where there are registers for them.
-    is_worth_two = VECTOR_BITS == 512 and size >= UNROLLED_SIZE
-    if is_worth_two and not (indices or layouts) and sum(costs) < UNROLLED_COST:
+    if unrolled and VECTOR_BITS == 512 and not indices:
         lanes *= 2
     lanes = lanes if size >= lanes else 1
 
@@ -95,6 +95,7 @@ def prepare_map(
             careful,
             staged and not careful,
             size >= LONG,
+            unrolled and not careful,
             tuple(streamed),
             tuple(windowed),
             tuple(at for at in gapped if at in windowed),

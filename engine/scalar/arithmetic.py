@@ -181,6 +181,14 @@ def complex_sign(z: Pair) -> Pair:
     return select(z.re.is_inf, Pair(along_re, select(z.im.is_inf, along_re, 0)), along_im)
 
 
+def rough_sign(z: Pair) -> Pair:
+    """For gradients, as `rough_divide` is."""
+    if assume(is_moderate(z)):
+        root, inverse = root_and_inverse(norm(z))
+        return z * (1 / (root + float(root.limits.tiny)) if inverse is None else inverse)
+    return complex_sign(z)
+
+
 def over(x: S, size: Real) -> S:
     """x / size, but 0 where size is: the gradients of magnitudes vanish at the origin."""
     return select(size.equals(0), 0, divide(x, size) if isinstance(x, Pair) else x / size)
@@ -247,7 +255,7 @@ define(
     gradients=[lambda g, *_: g.map("times_i")],
     dtype=real_of,
 )
-define("abs", abs, magnitude, [lambda g, _, x: g * x.map("sign")], dtype=real_of, cost=3)
+define("abs", abs, magnitude, [lambda g, _, x: g * x.map("rough_sign")], dtype=real_of, cost=3)
 define(
     "squared_abs",
     lambda x: x * x,
@@ -256,20 +264,16 @@ define(
     dtype=real_of,
     cost=2,
 )
-define(
-    "sign",
-    real_sign,
-    complex_sign,
-    gradients=[
-        lambda g, y, x: (y.map("times_i") * y.map("times_i").map("dot", g)).map("over", abs(x))
-    ],
-    cost=4,
-)
+_OF_SIGN: list[Gradient] = [
+    lambda g, y, x: (y.map("times_i") * y.map("times_i").map("dot", g)).map("over", abs(x))
+]
+define("sign", real_sign, complex_sign, _OF_SIGN, cost=4)
+define("rough_sign", real_sign, rough_sign, _OF_SIGN, cost=4)
 define(
     "angle",
     real_angle,
     angle,
-    gradients=[lambda g, _, x: (g * x.map("sign").map("times_i")).map("over", abs(x))],
+    gradients=[lambda g, _, x: (g * x.map("rough_sign").map("times_i")).map("over", abs(x))],
     dtype=real_of,
     cost=3,
 )

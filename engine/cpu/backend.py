@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from argand.engine.cpu import fast_plans, folds, moving
 from argand.engine.cpu.jit import PROCESSOR, MachineCode
+from argand.engine.cpu.joining import join_products
 from argand.engine.cpu.launch import Launcher, compiled, tasks_for
 from argand.engine.cpu.layout_code import PLACED_PER_TASK, add_at_code, place_code
 from argand.engine.cpu.maps import prepare_map
@@ -32,6 +33,7 @@ from argand.engine.ir.instructions import (
 )
 from argand.engine.ir.kernel import Kernel
 from argand.engine.ir.layout import Layout
+from argand.engine.ir.node import Node
 from argand.engine.ir.tape import Tape, unchecked
 from argand.engine.patterns.index import Index
 from argand.engine.patterns.products import Product
@@ -55,6 +57,9 @@ class CpuBackend(Backend):
         alone: bool = False,
     ) -> Tape:
         return CpuTape(instructions, given, results, checkpoint, alone)
+
+    def specialise(self, outputs: Sequence[Node]) -> Sequence[Node]:
+        return join_products(outputs)
 
     def copy(self, target: Buffer, source: Buffer) -> Instructions:
         return moving.copy(target, source)

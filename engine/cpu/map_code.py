@@ -1,5 +1,6 @@
 """IR of a fused loop, which takes a vector of elements at a time."""
 
+from collections.abc import Callable
 from contextlib import nullcontext
 from typing import NamedTuple
 
@@ -108,6 +109,8 @@ class _Window:
 
 
 class _Writer:
+    load_strided: Callable[[Load], Register]  # within a loop over runs
+
     def __init__(self, kernel: Kernel, variant: Variant) -> None:
         self.kernel, self.loads = kernel, kernel.loads
         self.lanes, careful, self.staged, reads_ahead, self.steady = variant[:5]

@@ -6,11 +6,13 @@ from argand.engine.cpu import moving
 from argand.engine.cpu.launch import Launcher, by_rows, compiled
 from argand.engine.cpu.maps import prepare_map
 from argand.engine.cpu.sparse_code import (
+    DOT_VECTORS,
+    Dots,
     Tiling,
     segments_code,
-    stripes_code,
 )
 from argand.engine.cpu.streaming import CACHED_BYTES, STREAMED_BYTES, is_scattered
+from argand.engine.cpu.stripe_code import runs_code, stripes_code
 from argand.engine.cpu.stripes import (
     FEW_COPIES,
     LONGEST_SUM,
@@ -40,10 +42,18 @@ PLAIN: Conjugate = (False, False)
 
 
 def prepare_segments(
-    rows: Index, cols: Index | None, width: int, dtype: DType, conjugate: Conjugate
+    rows: Index,
+    cols: Index | None,
+    width: int,
+    dtype: DType,
+    conjugate: Conjugate,
+    dotted: Conjugate | None = None,
 ) -> Launch:
+    """(out, [values], x), and then (dots, v) if it is told how those are `dotted`."""
+    is_streamed = dtype.itemsize == 16 and rows.size * 16 >= STREAMED_BYTES
+    dots = dotted and Dots(dotted, Tiling.of(width, dtype, most=DOT_VECTORS), is_streamed)
     if width == 1 and _is_unsorted(rows) and count_copies(HOST, rows):
-        return _scattered_sums(rows, cols, dtype, conjugate)
+        return _scattered_sums(rows, cols, dtype, conjugate, dots)
     offsets, order = grouping(HOST, rows)
     cols = compose(HOST, cols, order) if cols and order else cols
     scalars, passes = width * (1 + is_complex(dtype)), []
@@ -53,7 +63,9 @@ def prepare_segments(
         types = (index and index.dtype for index in (offsets, order, cols))
         scattered = is_scattered(cols or order, width * dtype.itemsize)
         cached = rows.size * width * dtype.itemsize < CACHED_BYTES and not scattered
-        function = compiled(segments_code, dtype, tiling, *types, conjugate, cached, scattered)
+        function = compiled(
+            segments_code, dtype, tiling, *types, conjugate, cached, scattered, dots
+        )
         nbytes = 16 + width * dtype.itemsize
         launcher = by_rows(function, offsets.on(HOST), nbytes, scalars, offsets, order, cols)
         passes.append((launcher, size))
@@ -73,6 +85,15 @@ def prepare_segments(
     return launch
 
 
+def can_give_dots(rows: Index, cols: Index, width: int) -> bool:
+    """Whether each entry is met just once, by a task that knows its row."""
+    if width > 1:
+        return grouping(HOST, rows).offsets.longest_step <= LONGEST_SUM
+    copies = _is_unsorted(rows) and count_copies(HOST, rows)
+    by_runs = copies == 1 and isinstance(cols, Runs) and lie_apart(HOST, rows, POOL.size)
+    return by_runs or copies > 1
+
+
 def _is_unsorted(rows: Index) -> bool:
     return not (isinstance(rows, Runs) or rows.partial) and _ever_falls(HOST, rows)
 
@@ -83,17 +104,19 @@ def _ever_falls(device: Device, rows: Index) -> bool:
     return bool((positions[1:] < positions[:-1]).any())
 
 
-def _scattered_sums(rows: Index, cols: Index | None, dtype: DType, conjugate: Conjugate) -> Launch:
+def _scattered_sums(
+    rows: Index, cols: Index | None, dtype: DType, conjugate: Conjugate, dots: Dots | None
+) -> Launch:
     copies = pinned(count_copies(HOST, rows))
     far = is_scattered(rows, dtype.itemsize), is_scattered(cols, dtype.itemsize)
-    by_runs = False
     if isinstance(cols, Runs) and copies == 1 and lie_apart(HOST, rows, POOL.size):
-        by_runs, cols = True, cols.offsets
+        cols = cols.offsets
         tasks = stripes_by_rows(HOST, Rows(cols, rows), POOL.size)
+        function = compiled(runs_code, dtype, rows.dtype, cols.dtype, conjugate, far[0], dots)
     else:
         tasks = copied_stripes(HOST, rows, copies) if copies > 1 else stripes(HOST, rows, POOL.size)
-    types = dtype, rows.dtype, cols and cols.dtype
-    function = compiled(stripes_code, *types, conjugate, far, copies > 1, by_runs)
+        types = dtype, rows.dtype, cols and cols.dtype
+        function = compiled(stripes_code, *types, conjugate, far, dots, copies > 1)
     indices = [index.on(HOST) for index in (rows, cols) if index]
     launcher = Launcher(function, tasks.shape[0], SCATTER_WORK * rows.size, tasks, *indices)
 

@@ -1,7 +1,7 @@
 """IR of the kernels that follow indices. Rows are vectors, with complex parts interleaved."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -13,8 +13,6 @@ from argand.engine.cpu.sums import (
     ProductSum,
     Total,
     combine,
-    multiplier,
-    product,
     swapped,
 )
 from argand.engine.runtime.dtypes import DType, is_complex
@@ -67,6 +65,17 @@ class Tiling(NamedTuple):
             place.store(vector)
 
 
+class Dots(NamedTuple):
+    """A second result of a product with x: for each entry, its row of x times its row of v.
+
+    It has the bits that `sddmm_code`, or for rows of one element a fused loop, would give.
+    """
+
+    conjugate: Conjugate
+    tiling: Tiling
+    streamed: bool
+
+
 def segments_code(
     dtype: DType,
     tiling: Tiling,
@@ -76,10 +85,12 @@ def segments_code(
     conjugate: Conjugate,
     cached: bool,
     scattered: bool,
+    dots: Dots | None,
 ) -> Code:
     """Sums of rows, or with `cols` of values times rows.
 
-    Arguments: scalars in a row, task boundaries, offsets, [order], [cols], out, [values], rows.
+    Arguments: scalars in a row, task boundaries, offsets, [order], [cols], out, [values], rows,
+    [dots, v].
     """
     code, type, count = Code(), type_of(dtype), 1 + is_complex(dtype)
     stride, boundaries = tiling.stride(code.integer()), code.array(I64)
@@ -88,6 +99,7 @@ def segments_code(
     cols = None if cols_type is None else code.array(type_of(cols_type))
     out = code.array(type)
     values, rows = code.array(type) if cols else None, code.array(type)
+    dotted, v = (code.array(type), code.array(type)) if dots else (None, None)
     last = offsets.position(boundaries.position(code.task_count)) - 1
 
     def operands(term: Register, start: Register) -> tuple[Pointer | None, Pointer]:
@@ -101,10 +113,12 @@ def segments_code(
         if not (order and is_far):
             prefetch(value or source)
         if is_far:
-            later_value, later = operands((term + TERMS_AHEAD).at_most(last), start)
+            later_value, later = operands(ahead := (term + TERMS_AHEAD).at_most(last), start)
             prefetch(later, nbytes, ahead=0)
             if order and later_value:
                 prefetch(later_value, ahead=0)
+            if order and dotted:
+                prefetch(dotted.at(order.position(ahead) * count), ahead=0)
 
     with rows_of_tasks(code, boundaries) as row:
         first, end = offsets.position(row), offsets.position(row + 1)
@@ -124,70 +138,14 @@ def segments_code(
                     read_ahead(term, start, nbytes)
             for total, (offset, _) in zip(totals, vectors, strict=True):
                 tiling.write(out.at(row * stride + start + offset), total.result(conjugate))
-    return code
-
-
-def stripes_code(
-    dtype: DType,
-    rows_type: DType,
-    cols_type: DType | None,
-    conjugate: Conjugate,
-    scattered: tuple[bool, bool],
-    private: bool,
-    by_runs: bool,
-) -> Code:
-    """The same sums for rows of one element, with the entries read in the order that they have.
-
-    A task owns a stripe of the output, and passes over the entries that go elsewhere; or it has a
-    `private` copy of the whole. Arguments: each task's first and end row and entry, rows, [cols],
-    out, [values], x. If it goes `by_runs` of equal cols, it is given their offsets, and a task has
-    runs in place of entries, of which nearly all are its own.
-    """
-    code, type, count = Code(), type_of(dtype), 1 + is_complex(dtype)
-    stripes, rows = code.array(I64), code.array(type_of(rows_type))
-    cols = None if cols_type is None else code.array(type_of(cols_type))
-    out = code.array(type)
-    values, x = code.array(type) if cols else None, code.array(type)
-    elsewhere = Pointer(code.stack(type, 16 * count), type)  # many, so that none is waited for
-    clear_bytes(elsewhere, code.constant(I64, 16 * dtype.itemsize))
-    with code.tasks() as task:
-        low, high, first, end = (stripes.position(task * 4 + at) for at in range(4))
-        out = out.at(task * high * count) if private else out
-        clear_bytes(out.at(low * count), (high - low) * dtype.itemsize)
-
-        def target(entry: Register) -> Pointer:
-            row = rows.position(entry)
-            if private or by_runs:
-                return out.at(row * count)
-            is_ours = row.within(low, high)
-            spare = elsewhere.at((entry & 15) * count)
-            return Pointer(is_ours.choose(out.at(row * count).address, spare.address), type)
-
-        last = (cols.position(end) if cols and by_runs else end) - 1
-
-        def add(entry: Register, term: Register) -> None:
-            place = target(entry)
-            place.store(place.load(count) + term)
-            if scattered[0]:
-                prefetch(target((entry + 2 * TERMS_AHEAD).at_most(last)), ahead=0)
-
-        with code.loop(first, end) as step:
-            if by_runs and cols and values:
-                start = cols.position(step)
-                times = multiplier(x.at(step * count).load(count), conjugate[::-1])
-                entries = code.loop(start, cols.position(step + 1))
-                with entries as entry, code.when(rows.position(entry).within(low, high)):
-                    add(entry, times(values.at(entry * count).load(count)))
-                prefetch(values.at(start * count), 2 * LINE)
-            else:
-                term = x.at((cols.position(step) if cols else step) * count).load(count)
-                if values:
-                    term = product(term, values.at(step * count).load(count), conjugate[::-1])
-                add(step, term)
-                prefetch((values or x).at(step * count))
-                if cols and scattered[1]:
-                    later = cols.position((step + 2 * TERMS_AHEAD).at_most(last))
-                    prefetch(x.at(later * count), ahead=0)
+        if dots and dotted and v and cols:
+            own = v.at(row * stride)
+            if not cached:
+                prefetch(own, (tiling.tile or tiling.rest) * type.bits // 8)
+            dot = _dotter(own, dots.tiling, stride, count, dots.conjugate)
+            with code.loop(first, end) as term:
+                entry = order.position(term) if order else term
+                dotted.at(entry * count).store(dot(rows.at(cols.position(term) * stride)))
     return code
 
 
@@ -210,10 +168,7 @@ def sddmm_code(
         for array, index in () if cached else ((u, rows), (v, cols)):
             nbytes = (tiling.tile or tiling.rest) * type.bits // 8
             prefetch(array.at(index.position(later) * stride), nbytes, ahead=0)
-        total = Total.on_stack(code, type.times(count), compensated=bool(tiling.tile))
-        for start, vectors in tiling.pieces(stride):
-            total.add(_dot(left.at(start), right.at(start), vectors, count, conjugate))
-        out.at(entry * count).store(total.get())
+        out.at(entry * count).store(_dotter(right, tiling, stride, count, conjugate)(left))
     return code
 
 
@@ -235,14 +190,31 @@ def gather_code(nbytes: int | None, index_type: DType, partial: bool) -> Code:
     return code
 
 
-def _dot(
-    u: Pointer, v: Pointer, vectors: list[tuple[int, int]], count: int, conjugate: Conjugate
-) -> Register:
-    lanes = vectors[0][1]
-    straight = crossed = u.address.code.constant(u.type.times(lanes), 0)
-    for start, length in vectors:
-        x, y = (row.at(start).load(length) for row in (u, v))
-        x, y = (z.pick([min(at, length) for at in range(lanes)], z.like(0)) for z in (x, y))
+def _dotter(
+    v: Pointer, tiling: Tiling, stride: Register, count: int, conjugate: Conjugate
+) -> Callable[[Pointer], Register]:
+    """Gives the sum along a row u of u v. A short v is read just once."""
+
+    def read(row: Pointer, start: Register, vectors: list[tuple[int, int]]) -> list[Register]:
+        loaded = [row.at(start + offset).load(length) for offset, length in vectors]
+        lanes = range(vectors[0][1])
+        return [x.pick([min(at, x.type.lanes) for at in lanes], x.like(0)) for x in loaded]
+
+    kept = None if tiling.tile else read(v, *next(tiling.pieces(stride)))
+
+    def dot(u: Pointer) -> Register:
+        total = Total.on_stack(stride.code, u.type.times(count), compensated=bool(tiling.tile))
+        for piece in tiling.pieces(stride):
+            total.add(_dot(read(u, *piece), kept or read(v, *piece), count, conjugate))
+        return total.get()
+
+    return dot
+
+
+def _dot(u: list[Register], v: list[Register], count: int, conjugate: Conjugate) -> Register:
+    lanes, straight = u[0].type.lanes, u[0].like(0)
+    crossed = straight
+    for x, y in zip(u, v, strict=True):
         straight = x.multiply_add(y, straight)  # re re, im im
         if count == 2:
             crossed = x.multiply_add(swapped(y), crossed)  # re im, im re

@@ -17,14 +17,16 @@ from argand.engine.runtime.threads import POOL
 LIGHT_TERMS = 32  # for each entry of the left factor
 
 
-def prepare_spgemm(product: Product, dtype: DType, target: str, conjugate: Conjugate) -> Launch:
+def prepare_spgemm(
+    product: Product, dtype: DType, target: str, conjugate: Conjugate, also: Conjugate | None = None
+) -> Launch:
     a, b, c = product
     indices, terms = (*a, *b, *c), _terms_before_rows(HOST, product)
-    summed_along = {"c": a, "a": b}.get(target) if dtype.kind in "fc" else None
+    summed_along = {"c": a, "a": b, "b": also and b}[target] if dtype.kind in "fc" else None
     compensated = bool(summed_along and summed_along.offsets.longest_step > LONGEST_SUM)
     scattered = is_scattered(a.cols, b.cols.size * dtype.itemsize // a.cols.bound + 1)
     types = tuple(index.dtype for index in indices)
-    function = compiled(spgemm_code, dtype, types, target, conjugate, compensated, scattered)
+    function = compiled(spgemm_code, dtype, types, target, conjugate, compensated, scattered, also)
     row = c.cols.bound * (1 + compensated)
     scalars = row * (1 + is_complex(dtype))
     if target == "b":

@@ -6,7 +6,7 @@ from contextlib import contextmanager, nullcontext
 from argand.engine.cpu.assembler import I64, Code, Pointer, Register, type_of
 from argand.engine.cpu.sparse_code import rows_of_tasks
 from argand.engine.cpu.streaming import LINE, clear_bytes, prefetch
-from argand.engine.cpu.sums import Conjugate, Total, multiplier, product
+from argand.engine.cpu.sums import Conjugate, ProductSum, Total, multiplier, product
 from argand.engine.runtime.dtypes import DType, is_complex
 
 ROWS_AHEAD = 6
@@ -19,12 +19,13 @@ def spgemm_code(
     conjugate: Conjugate,
     compensated: bool,
     scattered: bool,
+    also: Conjugate | None,
 ) -> Code:
     """C = A B, A = C Bᵀ or B = Aᵀ C, for the targets "c", "a" and "b".
 
     Arguments: scalars in a dense row, tasks, offsets and cols of A, B and C, out, in, in, the dense
-    rows. Tasks are boundaries between rows. For "b", each is a stripe of B's rows, and then the
-    rows of A that reach it.
+    rows. Tasks are boundaries between rows, or for "b" as `stripes_by_rows` gives them. If told how
+    to conjugate that `also`, "b" gives "a" on its way, and its out and B precede the dense rows.
     """
     code, type, count = Code(), type_of(dtype), 1 + is_complex(dtype)
     row_size, tasks = code.integer(), code.array(I64)
@@ -33,6 +34,7 @@ def spgemm_code(
     )
     arrays = {name: code.array(type) for name in {"c": "cab", "a": "acb", "b": "bca"}[target]}
     a, b, c = (arrays[name] for name in "abc")
+    new_a, old_b = (code.array(type), code.array(type)) if also else (a, b)
     dense = code.array(type).at(code.status.update("add", 1) * row_size)
 
     @contextmanager
@@ -49,18 +51,24 @@ def spgemm_code(
 
     def add_terms(p: Register, inner: Register) -> None:
         """Those of entry p of A."""
-        if target == "a":
-            total = Total.on_stack(code, type.times(count), compensated)
-            with entries(b_offsets, inner) as q:
-                total.add(product(column(b_cols, q).get(), read(b, q), conjugate))
-            a.at(p * count).store(total.get())
-            return
-        times = multiplier(read(a, p), conjugate if target == "c" else conjugate[::-1])
+        left = conjugate if target == "a" else also
+        total = Total.on_stack(code, type.times(count), compensated)
+        parts = ProductSum(total.get(), count)
+        if target != "a":
+            times = multiplier(read(a, p), conjugate if target == "c" else conjugate[::-1])
         with entries(b_offsets, inner) as q:
             if target == "c":
                 column(b_cols, q).add(times(read(b, q)))
             else:
-                b.at(q * count).store(read(b, q) + times(column(b_cols, q).get()))
+                of_c = column(b_cols, q).get()
+            if left and compensated:
+                total.add(product(of_c, read(old_b, q), left))
+            elif left:
+                parts.add(old_b.at(q * count), of_c)
+            if target == "b":
+                b.at(q * count).store(read(b, q) + times(of_c))
+        if left:
+            new_a.at(p * count).store(total.get() if compensated else parts.result(left[::-1]))
 
     def do_row(row: Register, last: Register, stripe: tuple[Register, Register] | None) -> None:
         if target != "c":
@@ -82,7 +90,7 @@ def spgemm_code(
 
     if target == "b":
         with code.tasks() as task:
-            low, high, first, end = (tasks.position(task * 4 + at) for at in range(4))
+            low, high, first, end = (tasks.position(task * 6 + at) for at in range(4))
             start, last = b_offsets.position(low), a_offsets.position(end) - 1
             clear_bytes(b.at(start * count), (b_offsets.position(high) - start) * dtype.itemsize)
             with code.loop(first, end) as row:

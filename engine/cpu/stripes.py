@@ -54,11 +54,14 @@ def lie_apart(device: Device, rows: Index, threads: int) -> bool:
 
 @plan
 def stripes_by_rows(device: Device, a: Rows, threads: int) -> HostArray:
-    """Stripes of A's columns, and the rows that reach each."""
-    tasks, offsets = stripes(device, a.cols, threads).copy(), a.offsets.on(device)
-    tasks[:, 2] = np.searchsorted(offsets, tasks[:, 2].astype(offsets.dtype), "right") - 1
-    tasks[:, 3] = np.searchsorted(offsets, tasks[:, 3].astype(offsets.dtype))
-    return tasks
+    """Stripes of A's columns, the rows that reach each, and those of them that reach no other."""
+    low, high, first, end = stripes(device, a.cols, threads).T
+    offsets = a.offsets.on(device)
+    first = np.searchsorted(offsets, first.astype(offsets.dtype), "right") - 1
+    end = np.maximum(first, np.searchsorted(offsets, end.astype(offsets.dtype)))
+    own_first = np.append(0, np.maximum.accumulate(end)[:-1]).clip(first, end)
+    own_end = np.append(np.minimum.accumulate(first[::-1])[-2::-1], end[-1]).clip(own_first, end)
+    return np.stack([low, high, first, end, own_first, own_end], axis=1, dtype=np.int64)
 
 
 @plan

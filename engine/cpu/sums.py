@@ -6,6 +6,7 @@ from typing import NamedTuple, TypeAlias
 from argand.engine.cpu.assembler import Code, Pointer, Register, Type, Variable
 
 Conjugate: TypeAlias = tuple[bool, bool]
+Times: TypeAlias = Callable[[Register], Register]
 
 
 class ProductSum:
@@ -65,13 +66,13 @@ def product(a: Register, x: Register, conjugate: Conjugate) -> Register:
     return multiplier(a, conjugate)(x)
 
 
-def multiplier(a: Register, conjugate: Conjugate) -> Callable[[Register], Register]:
-    """Gives a x for each x, with the work on `a` done once."""
+def multiplier(a: Register, conjugate: Conjugate, fused: bool = True) -> Times:
+    """Gives a x for each x, with the work on `a` done once. Unless `fused`, all products round."""
     if a.type.lanes == 1:
         return a.__mul__
     of_a, of_x = (-1 if flag else 1 for flag in conjugate)
     re, im = a.pick([0, 0]) * _signs(a, 1, of_x), a.pick([1, 1]) * _signs(a, -of_a * of_x, of_a)
-    return lambda x: swapped(x).multiply_add(im, re * x)
+    return lambda x: swapped(x).multiply_add(im, re * x) if fused else swapped(x) * im + re * x
 
 
 def combine(products: list[Register], conjugate: Conjugate) -> Register:

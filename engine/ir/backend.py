@@ -20,6 +20,7 @@ from argand.engine.runtime.dtypes import DType
 from argand.engine.runtime.remaking import shared
 
 if TYPE_CHECKING:
+    from argand.engine.ir.node import Node
     from argand.engine.solvers.lanes.schedule import Schedule
     from argand.engine.solvers.matrix import Factors, Matrix
 
@@ -50,6 +51,10 @@ class Backend(ABC):
         alone: bool = False,
     ) -> Tape:
         """One that runs `alone` leaves the other cores to whoever shares out its runs."""
+
+    def specialise(self, outputs: Sequence["Node"]) -> Sequence["Node"]:
+        """The same outputs of a simplified graph, perhaps by primitives of this back end's own."""
+        return outputs
 
     @abstractmethod
     def copy(self, target: Buffer, source: Buffer) -> Instructions:

@@ -86,6 +86,43 @@ def test_times_dense(client, reach, columns):
     assert_close(dA.data, (G[rows] * X[cols].conj()).reshape(A.nnz, -1).sum(1))
 
 
+@pytest.mark.parametrize("types", ["DD", "FF", "dD", "ff"])
+@pytest.mark.parametrize("reach", [20, 20_001])
+@pytest.mark.parametrize("columns", [(), (5,), (40,)])
+def test_both_gradients_at_once_have_the_bits_of_each_alone(client, types, reach, columns):
+    rng, side = np.random.default_rng(0), 20_001
+    A = matrix(2, reach, types[0], entries=400_000, side=side)
+    X, G = values(rng, 2, side, *columns, dtype=types[1])
+    a, x = ag.tensor(A), ag.tensor(X)
+    rows, cols = A.tocoo().coords
+    for y, of_a in [
+        (a @ x, G[rows] * X[cols].conj()),
+        (a.conj() @ x.conj(), G[rows].conj() * X[cols].conj()),
+        (a.T @ x, G[cols] * X[rows].conj()),
+    ]:
+        gradients = ag.grad(y, [a, x], G)
+        (dA, dX), wanted = client.run(*gradients), of_a.reshape(A.nnz, -1).sum(1)
+        assert_close(dA.data, wanted if A.dtype.kind == "c" else wanted.real)
+        assert_array_equal(dA.data, client.run(gradients[0]).data)
+        assert_array_equal(dX, client.run(gradients[1]))
+
+
+@pytest.mark.parametrize("columns", [(), (3,)])
+def test_products_that_wait_for_each_other_are_not_joined(client, columns):
+    A = matrix(2, 20, entries=3000, side=901)
+    X, G = values(np.random.default_rng(0), 2, 901, *columns)
+    a, g = ag.tensor(A), ag.tensor(G)
+
+    def backward(a, x):
+        return ag.grad(a @ (x := ag.stop_gradient(x)), [a, x], g)
+
+    rows, cols = A.tocoo().coords
+    back = backward(a, X)[1]
+    dA, dX = client.run(backward(a, back)[0], back)
+    assert_close(dX, A.conj().T @ G)
+    assert_close(dA.data, (G[rows] * dX[cols].conj()).reshape(A.nnz, -1).sum(1))
+
+
 @pytest.mark.parametrize("dtype", [np.complex128, np.float32])
 def test_scattered_columns_summed_in_several_copies(client, dtype):
     A = matrix(2, 20_001, dtype, entries=500_000, side=20_001)

@@ -132,8 +132,9 @@ class _Writer:
         self.uniforms = {
             at: self.uniform(load) for at, load in enumerate(self.loads) if load.access == "uniform"
         }
-        # Where ABSENT positions are read from and written to.
-        self.nothing, self.nowhere = code.stack(I64, 2 * self.lanes), code.stack(I64, 2)
+        # Where ABSENT positions are read from and written to. A streamed store drives its line
+        # out of the caches, so nothing else may share that.
+        self.nothing, self.nowhere = code.stack(I64, 2 * self.lanes), code.stack(I8, LINE)
         Pointer(self.nothing, I64).store(code.constant(I64.times(2 * self.lanes), 0))
 
         with code.tasks() as task:
@@ -237,22 +238,14 @@ class _Writer:
         self, via: int, array: Pointer, count: int, start: Register, absent: Register
     ) -> list[Pointer]:
         """The element of `array` that each lane's index names."""
-        code, lanes = self.code, self.lanes
+        self.prefetch(index := self.indices[via].at(start))
+        positions = [index.position(lane) for lane in range(self.lanes)]
         if not self.kernel.indices[via].partial:
-            self.prefetch(index := self.indices[via].at(start))
-            return [array.at(index.position(lane) * count) for lane in range(lanes)]
-        positions = self.positions(via, start).cast("sext", I64.times(lanes))
-        base, instead = (x.cast("ptrtoint", I64).splat(lanes) for x in (array.address, absent))
-        addresses = (positions < 0).choose(
-            instead, base + positions * (count * array.type.bits // 8)
-        )
-        # Reading lanes back from memory is cheaper than extracting them.
-        spilled = Pointer(code.stack(I64, lanes), I64)
-        for first in range(0, lanes, 4):  # loads can't be forwarded from all of a wider store
-            part = addresses.pick(range(first, min(first + 4, lanes)))
-            code.line(f"store volatile {part}, {spilled.at(first).address}")
-        lookups = (f"load volatile ptr, {spilled.at(lane).address}" for lane in range(lanes))
-        return [Pointer(code.emit(PTR, lookup), array.type) for lookup in lookups]
+            return [array.at(position * count) for position in positions]
+        base, instead = (x.cast("ptrtoint", I64) for x in (array.address, absent))
+        offsets = [position * (count * array.type.bits // 8) for position in positions]
+        addresses = [base + (offset < 0).choose(instead - base, offset) for offset in offsets]
+        return [Pointer(address.cast("inttoptr", PTR), array.type) for address in addresses]
 
 
 class _Block:
@@ -275,7 +268,10 @@ class _Block:
             )
             for at, edges in loop.edges.items()
         }
-        self.held = Variable(code.constant(I1.times(lanes), 1))
+        # Zero where a guard has failed. Lanes of one bit would be packed anew in each pass.
+        self.held = Variable(
+            code.constant(Type("double" if 64 * lanes <= VECTOR_BITS else "float", lanes), 1)
+        )
         cheap = [at for at, load in enumerate(loop.loads) if load.access in ("each", "uniform")]
         self.pipeline = Pipeline(code, loop.body, lanes, cheap, loop.staged)
         self.first, self.behind = number * BLOCK, self.pipeline.last * lanes
@@ -300,7 +296,7 @@ class _Block:
             for part, total in enumerate(totals):
                 loop.outputs[at].at(self.number * len(totals) + part).store(total.get().fold(1))
         if loop.failed and loop.body.guard is not None:
-            failed = self.held.get().cast("bitcast", Type(f"i{loop.lanes}")).differs(-1)
+            failed = self.held.get().equals(0).cast("bitcast", Type(f"i{loop.lanes}")).differs(0)
             loop.failed.at(self.number).store(failed.cast("zext", I8))
             with code.when(failed):
                 code.fail()
@@ -354,7 +350,7 @@ class _Block:
                 array = self.windows[at].origin if at in self.windows else loop.outputs[at]
                 loop.store(at, array, parts, start, aligned=repeats is None)
         if loop.body.guard is not None:
-            self.held.set(self.held.get() & registers[loop.body.guard])
+            self.held.set(registers[loop.body.guard].choose(self.held.get(), 0))
 
     def accumulate(
         self, totals: list[Variable], parts: list[Register], repeats: Register | None

@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from argand.engine.ir.instructions import Buffer
-from argand.engine.runtime.buffers import ALIGNMENT
+from argand.engine.runtime.buffers import ALIGNMENT, PAGE, STAGGER
 from argand.engine.runtime.symbols import with_room
 
-PAGE, STAGGER = 4096, 9 * ALIGNMENT
+LARGE_BYTES = 1 << 20  # such buffers start as blocks from the pool do
 
 
 class Lifetime(NamedTuple):
@@ -32,6 +32,8 @@ def place(lifetimes: Mapping[Buffer, Lifetime]) -> tuple[dict[Buffer, int], int]
             offsets[buffer] = arena.take(rooms[buffer])
         for buffer in dead[step]:
             arena.give_back(offsets[buffer], rooms[buffer])
+    for buffer, room in rooms.items():
+        offsets[buffer] += -offsets[buffer] % STAGGER if room >= LARGE_BYTES else 0
     return offsets, arena.size
 
 
@@ -39,7 +41,8 @@ def _room(buffer: Buffer) -> int:
     """Whole lines. Arrays that lay whole pages apart would compete for the same cache sets."""
     nbytes = with_room(buffer.nbytes)
     nbytes = max(nbytes + -nbytes % ALIGNMENT, ALIGNMENT)
-    return nbytes if nbytes % PAGE else nbytes + STAGGER
+    nbytes += 0 if nbytes % PAGE else STAGGER + ALIGNMENT
+    return nbytes if nbytes < LARGE_BYTES else nbytes + STAGGER
 
 
 class _Arena:

@@ -11,7 +11,7 @@ from argand.engine.runtime.dtypes import DType, HostArray
 POOLED_BYTES = 1 << 17  # below this, malloc recycles well enough
 MOST_BLOCKS = 1024
 ALIGNMENT = 64
-STAGGER = 64  # lines
+PAGE, STAGGER = 4096, 512
 BYTE = np.dtype(np.uint8)
 
 
@@ -40,7 +40,7 @@ class BufferPool:
         self._sizes: dict[_Loan, int] = {}  # lent or spare, least recently lent first
         self._spare: defaultdict[int, list[_Loan]] = defaultdict(list)  # by size
         self._scratch: list[_Loan] = []  # spare, and of any size
-        self._lines = itertools.count(0, 149)
+        self._starts = itertools.count(0, 3 * STAGGER)
 
     @property
     def nbytes(self) -> int:
@@ -113,10 +113,11 @@ class BufferPool:
         return True
 
     def _allocate(self, nbytes: int) -> memoryview:
-        """Blocks start at different lines, or those of one loop would compete for cache sets."""
+        """Blocks start at different places in a page, or those of one loop would compete for cache
+        sets. But none just after another, where a load would wait for the store before it."""
         self._make_room(nbytes)
-        fresh = np.empty(nbytes + STAGGER * ALIGNMENT, BYTE)
-        start = (next(self._lines) * ALIGNMENT - fresh.ctypes.data) % (STAGGER * ALIGNMENT)
+        fresh = np.empty(nbytes + PAGE, BYTE)
+        start = (next(self._starts) - fresh.ctypes.data) % PAGE
         return fresh.data[start : start + nbytes]
 
 

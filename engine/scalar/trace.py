@@ -50,6 +50,9 @@ class Trace:
             self.instructions.append(instruction)
         return real
 
+    def real(self, number: int) -> Real:
+        return self._known[self.instructions[number]]
+
     def constant(self, number: Number, dtype: DType) -> Real:
         return self.emit("const", dtype, detail=repr(dtype.type(number).item()))
 
@@ -73,6 +76,8 @@ def _binary(
         assert a.dtype == b.dtype, (op, a.dtype, b.dtype)
         if op == "mul" and (a.is_one or b.is_one):
             return b if a.is_one else a
+        if op == "mul" and a is b:
+            a = b = a.unsigned
         return self.trace.emit(op, gives or self.dtype, a, b)
 
     return method
@@ -147,6 +152,12 @@ class Real:
     def is_one(self) -> bool:
         """Known while tracing."""
         return bool(self.trace.instructions[self.number].detail == "1.0")
+
+    @property
+    def unsigned(self) -> Real:
+        """What this is the negative of, or else itself. Their squares are the same."""
+        op, _, args, _ = self.trace.instructions[self.number]
+        return self.trace.real(args[0]) if op == "neg" else self
 
     @property
     def is_nan(self) -> Real:

@@ -33,7 +33,7 @@ CPU = open_backend("cpu")
 def test_buffers_that_live_at_once_never_overlap(seed):
     rng = np.random.default_rng(seed)
     lifetimes = {
-        Buffer(int(rng.choice([0, 1, 9, 512, 3000])), FLOAT64): Lifetime(
+        Buffer(int(rng.choice([0, 1, 9, 512, 3000, 1 << 17, 200_001])), FLOAT64): Lifetime(
             *sorted(rng.integers(40, size=2))
         )
         for _ in range(60)

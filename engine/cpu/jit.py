@@ -22,6 +22,7 @@ from argand.engine.runtime.remaking import shared
 FEATURES = llvm.get_host_cpu_features()
 PROCESSOR: str = llvm.get_host_cpu_name()
 VECTOR_BITS = 512 if FEATURES.get("avx512dq") else 256 if FEATURES.get("avx2") else 128
+HAS_FMA: bool = FEATURES.get("fma", True)  # only x86 may lack it
 LIBRARIES_PER_LINKER = 256
 LOADED_BYTES = 1 << 15  # that a library takes beyond its code
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from argand.engine.cpu.assembler import Code, Register, Type, type_of
-from argand.engine.cpu.jit import VECTOR_BITS, c_function
+from argand.engine.cpu.jit import HAS_FMA, VECTOR_BITS, c_function
 from argand.engine.runtime.dtypes import DType
 from argand.engine.scalar.trace import Instruction
 
@@ -35,6 +35,8 @@ def render(
             return args[0].compare(f"icmp {sign}{op}", args[1])
         case "select":
             return args[0].choose(args[1], args[2])
+        case "fma" if detail and not HAS_FMA:
+            return _by_pieces(*args)
         case "fma":
             return args[0].multiply_add(args[1], args[2])
         case "bitcast":
@@ -57,6 +59,13 @@ def _convert(x: Register, signed: bool, type: Type) -> Register:
     if type.is_float:
         return x.cast("fpext" if grows else "fptrunc", type)
     return x.code.emit(type, f"freeze {x.cast('fptosi', type)}")  # any number if out of range
+
+
+def _by_pieces(x: Register, y: Register, addend: Register) -> Register:
+    """x y + addend, from the upper and lower digits of x and y, whose products don't round."""
+    whole, mask = Type(f"i{x.type.bits}", x.type.lanes), -1 << (27 if x.type.bits == 64 else 12)
+    a, b = ((z.cast("bitcast", whole) & mask).cast("bitcast", z.type) for z in (x, y))
+    return a * b + addend + a * (y - b) + (x - a) * b + (x - a) * (y - b)
 
 
 def _inverse_root(code: Code, x: Register) -> Register:

@@ -30,7 +30,8 @@ def render(instruction: Instruction, args: list[str]) -> str:
         case "bitcast":
             return f"bit_cast<{c_type(dtype)}>({args[0]})"
         case "fma" | "call":
-            return f"{detail or op}{'f' if dtype.itemsize == 4 else ''}({', '.join(args)})"
+            name = detail if op == "call" else op
+            return f"{name}{'f' if dtype.itemsize == 4 else ''}({', '.join(args)})"
     return f" {OPERATORS[op]} ".join(args)
 
 

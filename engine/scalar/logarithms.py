@@ -25,7 +25,7 @@ def _log_magnitude(z: Pair, nudge: Real | None = None) -> Real:
     """log|z + nudge|. What rounding takes from |z|² is put back: near 1, it is all there is."""
     re, im, total = z.re * z.re, z.im * z.im, norm(z)
     lost = select(re > im, im - (total - re), re - (total - im))
-    lost += z.re.fma(z.re, -re) + z.im.fma(z.im, -im)
+    lost += z.re.cancelling_fma(z.re, -re) + z.im.cancelling_fma(z.im, -im)
     if nudge is not None:
         lost = nudge.fma(z.re.fma(2, nudge), lost)
     inverse = select(total < 2, 2 - total, 0)  # of the total, where it matters

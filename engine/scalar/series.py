@@ -99,7 +99,7 @@ def _long_log(x: Real) -> tuple[Real, Real]:
     f = m - 1
     s = f / (m + 1)  # log m = 2 atanh s
     terms = [2 / n for n in range(3, 25 if x.limits.nmant > 23 else 13, 2)]
-    remainder = (-s).fma(f, s.fma(-2, f))
+    remainder = (-s).cancelling_fma(f, s.fma(-2, f))
     rest = (s * s * s).fma(_polynomial(s * s, terms), remainder.fma(-s, remainder))
     head = k.fma(LOG2_HEAD, s + s)
     tail = k.fma(LOG2_TAIL, rest + s.fma(2, k.fma(LOG2_HEAD, -head)))
@@ -116,7 +116,7 @@ def real_power(x: Real, p: Real) -> Real:
     if not assume(x.is_finite & p.differs(0) & (abs(p) <= LARGEST_POWER)):
         return x.call("pow", p)
     log, lost = _long_log(abs(x))
-    size = real_exp(p * log, p.fma(lost, p.fma(log, -(p * log))))
+    size = real_exp(p * log, p.fma(lost, p.cancelling_fma(log, -(p * log))))
     size = select(x.equals(0), select(p > 0, 0, x.like(math.inf)), size)
     parity = abs(p) - (abs(p) * 0.5).call("floor") * 2
     even = select((x < 0) & parity.differs(0), math.nan, size)

@@ -16,7 +16,8 @@ class Instruction(NamedTuple):
 
     input, const     `detail` is the input's number, or the repr of the constant
     add sub mul neg  wrap on integers
-    div fma          on floats; fma(a, b, c) is a * b + c, rounded once where the hardware can
+    div fma          on floats; fma(a, b, c) is a * b + c, rounded once where the hardware can.
+                     With a `detail`, the product must not be rounded first on any hardware
     lt le eq ne      give bool; only ne holds for NaN
     and or xor       on bools and integers; shl and shr on unsigned integers
     select           (condition, if true, if false)
@@ -133,6 +134,10 @@ class Real:
 
     def fma(self, factor: Real | float, addend: Real | float) -> Real:
         return self.trace.emit("fma", self.dtype, self, self.like(factor), self.like(addend))
+
+    def cancelling_fma(self, factor: Real, addend: Real) -> Real:
+        """For an addend near minus the product, whose every digit then counts on any hardware."""
+        return self.trace.emit("fma", self.dtype, self, factor, addend, detail="cancels")
 
     def convert(self, dtype: DType) -> Real:
         if dtype == self.dtype:

@@ -33,7 +33,9 @@ features = llvm.get_host_cpu_features()
 features.update({feature: on and feature in kept for feature, on in features.items()})
 llvm.get_host_cpu_name, llvm.get_host_cpu_features = lambda: name, lambda: features
 picked = "special or (different and 128-False) or columns1-20 or columns3-20 or (sparse and 20)"
-sys.exit(pytest.main(["-q", "-p", "no:cacheprovider", "tests/cpu/test_large.py", "-k", picked]))
+picked = f"test_large and ({picked}) or real_powers or keeps_its_digits"
+files = "tests/cpu/test_large.py", "tests/scalar/test_values.py"
+sys.exit(pytest.main(["-q", "-p", "no:cacheprovider", *files, "-k", picked]))
 """
 
 FAR_APART = """

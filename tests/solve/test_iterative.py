@@ -63,6 +63,28 @@ def test_starts_at_which_the_plain_recurrences_break_down(client, method):
     assert_solves(client, saddle, b, 1e-7, method=method, preconditioner="none")
 
 
+@pytest.mark.parametrize("kind", ["symmetric", "imaginary", "triangular"])
+def test_qmr_starts_afresh_where_rounding_hides_a_breakdown(kind):
+    K = {"symmetric": mesh(2), "imaginary": 1j * mesh(2), "triangular": sp.triu(mesh(5))}[kind]
+    identity, rng = sp.eye_array(K.shape[0]), np.random.default_rng(0)
+    A = sp.csr_array(sp.block_array([[K, identity], [identity, None]]), dtype=complex)
+    solve = ag.local("cpu").function(lambda b: ag.solve(A, b, "qmr", preconditioner="none"))
+    for _ in range(100):
+        b = np.zeros(A.shape[0], complex)
+        b[rng.integers(b.size, size=3)] = rng.choice([1, -1, 1j, 2], 3)
+        for side in (b, spsolve(A, b)):
+            assert_close(A @ solve(side), side, 1e-8)
+
+
+@pytest.mark.parametrize("method", ["qmr", "bicgstab", "gmres"])
+def test_incomplete_factors_serve_the_adjoint_of_unevenly_scaled_rows(client, method):
+    drift = sp.diags_array([0.3, -0.3], offsets=[-1, 1], shape=(196, 196))
+    scales = 10 ** np.random.default_rng(0).uniform(-2.5, 2.5, 196)
+    A = sp.csr_array(sp.diags_array(scales) @ (mesh(14) + drift + 0.1j * sp.eye_array(196)))
+    options = {"method": method, "preconditioner": "ilu", "max_iterations": 60, "tolerance": 1e-9}
+    assert_solves(client, A, scales + 0j, 1e-5, **options)
+
+
 @pytest.mark.parametrize("method", METHODS)
 def test_a_few_heavy_rows_do_not_hide_the_others(client, method):
     heavy = np.where(np.arange(1600) < 40, 1e12, 0)

@@ -28,8 +28,8 @@ UNSTABLE = 2  # times the error with that gain
 SMALL_PIVOT = 1e-3  # of its row's size, which then takes its place
 
 
-def incomplete_inverse(matrix: Sparse) -> Callable[[Node], Node]:
-    """For vectors of the matrix's type.
+def incomplete_inverse(matrix: Sparse) -> Callable[[Node, bool], Node]:
+    """For a vector of the matrix's type, and whether the adjoint is meant.
 
     The factors of an indefinite matrix may be unstable, and those with a heavier diagonal then do
     better. A random vector decides.
@@ -44,8 +44,10 @@ def incomplete_inverse(matrix: Sparse) -> Callable[[Node], Node]:
     def factored(values: Node) -> Node:
         return Node(ByRows(_factor_code, indices, True), (values, sizes), values.shape, probe.dtype)
 
-    def solve(factors: Node, b: Node) -> Node:
-        return Node(ByRows(_solve_code, indices, False), (b, factors), b.shape, b.dtype)
+    def solve(factors: Node, b: Node, adjoint: bool = False) -> Node:
+        op = ByRows(_transposed_code if adjoint else _solve_code, indices, False)
+        x = Node(op, (b.conj() if adjoint else b, factors), b.shape, b.dtype)
+        return x.conj() if adjoint else x
 
     def error(factors: Node) -> Node:
         return length((matrix.times(solve(factors, probe)) - probe) / sizes)
@@ -163,4 +165,25 @@ def _solve_code(*types: DType) -> Code:
             middle = rows.diagonal.position(row)
             total = reduced(row, middle + 1, rows.offsets.position(row + 1))
             rows.put(row, _times(rows.get(factors, middle), total))
+    return code
+
+
+def _transposed_code(*types: DType) -> Code:
+    """The same for the transpose, whose columns are the factors' rows."""
+    rows = _Rows(*types)
+    code, x, factors = rows.code, rows.changed, rows.given
+
+    def spread(known: Register, start: Register, stop: Register) -> None:
+        with code.loop(start, stop) as entry:
+            col = rows.cols.position(entry)
+            rows.put(col, rows.get(x, col) - _times(known, rows.get(factors, entry)))
+
+    with code.tasks():
+        with code.loop(0, rows.side) as row:
+            middle = rows.diagonal.position(row)
+            rows.put(row, known := _times(rows.get(factors, middle), rows.get(x, row)))
+            spread(known, middle + 1, rows.offsets.position(row + 1))
+        with code.loop(0, rows.side) as count:
+            row = rows.side - count - 1
+            spread(rows.get(x, row), rows.offsets.position(row), rows.diagonal.position(row))
     return code

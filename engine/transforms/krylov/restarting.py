@@ -12,6 +12,7 @@ from argand.engine.transforms.loops import while_loop
 
 MARGIN = 0.9  # since a recurrence's own residual drifts from the true one
 SETBACKS = 3  # runs that gain nothing, before it gives up
+STALLED = 0.5  # of the residual; a run that leaves more may have broken down
 SLACK = 10  # of the tolerance, for rows that are scaled alike
 
 
@@ -48,16 +49,16 @@ def iterate(
         return length(r * weights)
 
     def goes_on(carry: list[Node]) -> Node:
-        *_, reached, steps, setbacks = carry
+        *_, reached, steps, setbacks, _ = carry
         has_time = steps.map("less", min(settings.max_iterations, UNBOUNDED))
         is_hopeful = has_time.map("and", setbacks.map("less", SETBACKS))
         return reached.map("greater", settings.tolerance).map("and", is_hopeful)
 
     def run_once(carry: list[Node]) -> list[Node]:
-        x, r, reached, steps, setbacks = carry
+        x, r, reached, steps, setbacks, stalls = carry
         remaining, unit = min(settings.max_iterations, UNBOUNDED) - steps, length(r)
-        strength = setbacks.map("greater", 0).map("where", unit / b.size**0.5, 0)
-        disturbance = (noise(device, b.size, setbacks) * strength).cast(b.dtype)
+        strength = stalls.map("greater", 0).map("where", unit / b.size**0.5, 0)
+        disturbance = (noise(device, b.size, stalls) * strength).cast(b.dtype)
         goal = MARGIN * settings.tolerance
         run = Run(operator, size, weights, goal, remaining, settings.restart, disturbance)
         change, taken = METHODS[settings.method](run, r)
@@ -66,9 +67,11 @@ def iterate(
         gains = size(left).map("less", reached)
         pairs = [(moved, x), (left, r), (size(left), reached)]
         kept = [gains.map("where", *pair) for pair in pairs]
-        return [*kept, steps + taken, gains.map("where", setbacks, setbacks + 1)]
+        stalls = size(left).map("less", STALLED * reached).map("where", stalls, stalls + 1)
+        return [*kept, steps + taken, gains.map("where", setbacks, setbacks + 1), stalls]
 
     x = guess.map("over", scale) if guess else zeros(b.shape, b.dtype)
     r, zero = b - operator.times(x) if guess else b, literal(0, INT64)
-    x, _, reached, steps, _ = while_loop(goes_on, run_once, [x, r, size(r), zero, zero], UNBOUNDED)
+    start = [x, r, size(r), zero, zero, zero]
+    x, _, reached, steps, *_ = while_loop(goes_on, run_once, start, UNBOUNDED)
     return Outcome(x * scale, reached, steps)

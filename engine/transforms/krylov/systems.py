@@ -92,31 +92,34 @@ class Members:
     ) -> tuple[Operator, Node]:
         """And the sizes of its rows."""
         own = matrix.adjoint() if adjoint else matrix
-        operator = Operator(own.times_often, self._inverse(own, near, dtype, adjoint))
+        inverse = self._inverse(matrix, own, near, dtype, adjoint)
+        operator = Operator(own.times_often, lambda x: inverse(x, adjoint))
         if self.settings.method == "qmr":
             other = matrix if adjoint else matrix.adjoint()
-            inverse = operator.precondition  # a diagonal one is its own transpose
-            if self.preconditioner == "ilu" or isinstance(self.preconditioner, Factoring):
-                inverse = _conjugated(self._inverse(other, near, dtype, not adjoint))
             is_symmetric = matrix.is_symmetric(False, SYMMETRY)
             if isinstance(self.preconditioner, Factoring):
                 given = Sparse(self.device, self.preconditioner.pattern, near[0])
                 is_symmetric = is_symmetric.map("and", given.is_symmetric(False, SYMMETRY))
-            transposed = Operator(_conjugated(other.times_often), inverse)
+            inverted = _conjugated(lambda x: inverse(x, not adjoint))
+            transposed = Operator(_conjugated(other.times_often), inverted)
             operator = operator._replace(transposed=transposed, is_symmetric=is_symmetric)
         return operator, own.row_sizes()
 
-    def _inverse(self, matrix: Sparse, near: Sequence[Node], dtype: DType, adjoint: bool) -> Apply:
+    def _inverse(
+        self, matrix: Sparse, own: Sparse, near: Sequence[Node], dtype: DType, adjoint: bool
+    ) -> Callable[[Node, bool], Node]:
+        """The preconditioner of the matrix, or if told so its adjoint, as qmr needs both."""
         if isinstance(self.preconditioner, Factoring):
             factors = self.preconditioner(near[0])
-            return lambda x: factors.solve(
+            return lambda x, adjoint: factors.solve(
                 x.reshape((x.size, 1)), adjoint, "ignore", PRECONDITIONER_ERROR
             ).reshape(x.shape)
         if self.preconditioner == "ilu":
             return incomplete_inverse(matrix.holding(matrix.values.cast(dtype)))
         if self.preconditioner == "none":
-            return lambda x: x
-        return jacobi(matrix, self.settings.method, self.preconditioner == "auto").__mul__
+            return lambda x, _: x
+        scales = jacobi(own, self.settings.method, self.preconditioner == "auto")
+        return lambda x, told: (scales if told == adjoint else scales.conj()) * x
 
     def _complaint(self, adjoint: bool, members: int) -> Callable[..., None]:
         def complain(*evidence: Array) -> None:

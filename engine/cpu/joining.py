@@ -118,9 +118,10 @@ def _as_dots(node: Node) -> _Dots | None:
 
 
 def _sparse_pairs(order: list[Node], outputs: Sequence[Node]) -> Iterator[_Pair]:
-    products = [(x, x.op) for x in order if isinstance(x.op, Spgemm)]
-    right = {(x.args[0], op.product): (x, op) for x, op in products if op.target == "b"}
-    for node, op in products:
-        found = op.target == "a" and node in outputs and right.get((node.args[0], op.product))
-        if found and adds_up_in_stripes(op.product):
-            yield _Pair(BothFactors(found[1], op.conjugate), found[0], node, node.args[1])
+    products = [(x, x.op) for x in order if isinstance(x.op, Spgemm) and x.op.target == "b"]
+    right = {(x.args[0], op.product): (x, op) for x, op in products}
+    for node in outputs:
+        if isinstance(op := node.op, Spgemm) and op.target == "a":
+            found = right.get((node.args[0], op.product))
+            if found and adds_up_in_stripes(op.product):
+                yield _Pair(BothFactors(found[1], op.conjugate), found[0], node, node.args[1])

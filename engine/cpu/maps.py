@@ -12,13 +12,8 @@ import numpy as np
 from argand.engine.cpu import moving
 from argand.engine.cpu.jit import VECTOR_BITS, MachineCode
 from argand.engine.cpu.launch import Launcher, compiled, tasks_for
-from argand.engine.cpu.map_code import (
-    BLOCK,
-    Variant,
-    map_code,
-    summed_in,
-    total_code,
-)
+from argand.engine.cpu.map_code import BLOCK, map_code, total_code
+from argand.engine.cpu.map_operands import Variant, summed_in
 from argand.engine.cpu.streaming import STREAMED_BYTES, is_scattered
 from argand.engine.cpu.strided import Rows
 from argand.engine.ir.backend import Launch

@@ -72,6 +72,16 @@ def test_special_values_among_ordinary_ones(client):
     assert_allclose(size, np.abs(z), rtol=1e-15)
 
 
+@pytest.mark.parametrize("size", [16_384, 17_407, 17_409, 600_003])
+@pytest.mark.parametrize("shift", [0, 1])
+def test_each_element_counts_once_wherever_a_long_loop_ends_or_writes(client, size, shift):
+    z = values(np.random.default_rng(0), size)
+    roots = ag.sqrt(ag.tensor(z))
+    joined, total = client.run(ag.concat([np.ones(shift, complex), roots]), ag.sum(roots))
+    assert_close(joined, np.r_[np.ones(shift), np.sqrt(z)])
+    assert_allclose(total, np.sqrt(z).sum(), rtol=1e-13)
+
+
 @pytest.mark.parametrize("reach", [20, SIDE])
 @pytest.mark.parametrize("columns", [(), (3,), (4,), (19,)])
 def test_times_dense(client, reach, columns):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import argand as ag
-from argand.engine.cpu import map_code, render
+from argand.engine.cpu import map_operands, render
 from argand.engine.runtime.device import HOST_CACHE
 from tests.scalar.errors import assert_nowhere, ulps, zeros_differ
 from tests.scalar.points import DTYPES, join, scattered, special
@@ -22,13 +22,13 @@ def cpu():
 
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_ordinary_values_and_gradients_stay_on_the_quick_path(cpu, monkeypatch, dtype):
-    traces, trace_kernel = [], map_code.trace_kernel
+    traces, trace_kernel = [], map_operands.trace_kernel
 
     def record(kernel, careful, **options):
         traces.append(careful)
         return trace_kernel(kernel, careful, **options)
 
-    monkeypatch.setattr(map_code, "trace_kernel", record)
+    monkeypatch.setattr(map_operands, "trace_kernel", record)
     line = np.array([0, -0.0, 1e-4, 0.3, 0.9, 2, 15])
     values = join(np.r_[line, -line][:, None], line) if "complex" in dtype else line
     for name, reference in REFERENCES.items():

@@ -1,7 +1,5 @@
 """Which tensors another was computed from."""
 
-from collections import deque
-
 from argand.engine.tensors.graph import Tensor
 
 
@@ -10,13 +8,18 @@ class Ancestry:
 
     def __init__(self, *ends: Tensor) -> None:
         self.ends = ends
-        self._found, self._pending = set(ends), deque(ends)
+        self._found: set[Tensor] = set()
+        self._queue = [*ends]
+        self._unvisited = iter(self._queue)
 
     def __contains__(self, tensor: Tensor) -> bool:
-        found, pending = self._found, self._pending
-        while pending and tensor not in found:
-            for arg in pending.popleft().args:
-                if arg not in found:
-                    found.add(arg)
-                    pending.append(arg)
-        return tensor in found
+        found, queue = self._found, self._queue
+        if tensor in found:
+            return True
+        for visited in self._unvisited:
+            if visited not in found:
+                found.add(visited)
+                queue += visited.args
+                if visited is tensor:
+                    return True
+        return False

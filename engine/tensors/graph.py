@@ -230,20 +230,16 @@ def outline(outputs: Sequence[Tensor]) -> tuple[Hashable, list[Tensor]]:
     Equal keys mean equal graphs, whose inputs have the same specs.
     """
     key: list[object] = []
-    tensors: list[Tensor] = []
     numbers: dict[Tensor, int] = {}
-    pending = [outputs]
-    for args in pending:
-        for tensor in args:
-            if tensor in numbers:
-                key.append(numbers[tensor])
-            else:
-                numbers[tensor] = len(tensors)
-                tensors.append(tensor)
-                key.append(tensor.call or tensor.spec)
-                pending.append(tensor.args)
-        key.append(None)
-    return tuple(key), tensors
+    queue = [*outputs]
+    for tensor in queue:
+        if tensor in numbers:
+            key.append(numbers[tensor])
+        else:
+            numbers[tensor] = len(numbers)
+            key += tensor.call or tensor.spec, len(tensor.args)
+            queue += tensor.args
+    return tuple(key), [*numbers]
 
 
 def flatten(outputs: Sequence[Tensor]) -> tuple[Graph, list[Tensor]]:

@@ -72,6 +72,8 @@ def driver_code() -> Code:
         frame.at(2).store(step.at(END_TASK).load(2))
         with code.loop(0, count) as number:
             frame.at(number + 4).store(place(step.at(number * 2 + PLACES)))
+        with code.when(step.position(WORK) > WORK_PER_LOOK):
+            start_clock()
         launch(step, step.position(KERNEL))
         careful = step.position(CAREFUL)
         with code.when(careful.differs(NO_GUARD) & frame.position(1).differs(0)):
@@ -81,10 +83,13 @@ def driver_code() -> Code:
         at.set(stop.get().equals(0).choose(at.get() + count * 2 + PLACES, at.get()))
         work.set(work.get() + step.position(WORK))
 
-    def look_at_clock() -> None:
-        work.set(work.get().like(0))
+    def start_clock() -> None:
         with code.when(start.get().equals(0)):  # a short run never asks for the time
             start.set(microseconds(code))
+
+    def look_at_clock() -> None:
+        work.set(work.get().like(0))
+        start_clock()
         with code.when(stop.get().equals(0) & ~is_within(start.get(), PAUSE_MICROSECONDS)):
             stop.set(stop.get().like(Stop.PAUSE))
 

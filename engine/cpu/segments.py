@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from argand.engine.cpu import moving
-from argand.engine.cpu.launch import Launcher, by_rows, compiled
+from argand.engine.cpu.launch import by_rows, compiled
 from argand.engine.cpu.maps import prepare_map
 from argand.engine.cpu.sparse_code import (
     DOT_VECTORS,
@@ -19,6 +19,7 @@ from argand.engine.cpu.stripes import (
     SCATTER_WORK,
     copied_stripes,
     count_copies,
+    in_phases,
     lie_apart,
     stripes,
     stripes_by_rows,
@@ -118,10 +119,13 @@ def _scattered_sums(
         types = dtype, rows.dtype, cols and cols.dtype
         function = compiled(stripes_code, *types, conjugate, far, dots, copies > 1)
     indices = [index.on(HOST) for index in (rows, cols) if index]
-    launcher = Launcher(function, tasks.shape[0], SCATTER_WORK * rows.size, tasks, *indices)
+    phases = in_phases(function, tasks, SCATTER_WORK * rows.size, *indices)
+
+    def add_up(*buffers: Buffer) -> Instructions:
+        return [phase(*buffers) for phase in phases]
 
     def launch(out: Buffer, *inputs: Buffer) -> Iterator[Instructions]:
-        yield launcher(sums := Buffer(copies * out.size, dtype), *inputs)
+        yield add_up(sums := Buffer(copies * out.size, dtype), *inputs)
         if copies > FEW_COPIES:
             every = even_runs(HOST, 1, copies, copies)
             yield prepare_segments(every, None, out.size, dtype, PLAIN)(out, sums)
@@ -129,7 +133,7 @@ def _scattered_sums(
             parts = [sums.part(number * out.size, out.size) for number in range(copies)]
             yield prepare_map(_adding(copies, dtype), out.size, [])(out, *parts)
 
-    return launch if copies > 1 else launcher
+    return launch if copies > 1 else add_up
 
 
 def _adding(count: int, dtype: DType) -> Kernel:

@@ -1,9 +1,9 @@
 """Runs products of two sparse matrices."""
 
-from argand.engine.cpu.launch import Launcher, by_rows, compiled
+from argand.engine.cpu.launch import by_rows, compiled
 from argand.engine.cpu.spgemm_code import spgemm_code
 from argand.engine.cpu.streaming import is_scattered
-from argand.engine.cpu.stripes import LONGEST_SUM, stripes, stripes_by_rows
+from argand.engine.cpu.stripes import LONGEST_SUM, in_phases, stripes, stripes_by_rows
 from argand.engine.cpu.sums import Conjugate
 from argand.engine.ir.backend import Launch
 from argand.engine.ir.instructions import (
@@ -32,10 +32,12 @@ def prepare_spgemm(
     if target == "b":
         tasks = stripes_by_rows(HOST, a, POOL.size)
         arrays = [index.on(HOST) for index in indices]
-        launcher = Launcher(function, tasks.shape[0], 32 * terms.item(-1), scalars, tasks, *arrays)
-    else:
-        launcher = by_rows(function, terms, 32, scalars, *indices)
-    return lambda *buffers: launcher(*buffers, Buffer(launcher.threads * row, dtype))
+        phases = in_phases(function, tasks, 32 * terms.item(-1), *arrays)
+        return lambda *buffers: [
+            phase(*buffers, scalars, Buffer(phase.threads * row, dtype)) for phase in phases
+        ]
+    launcher = by_rows(function, terms, 32, 1, *indices)
+    return lambda *buffers: launcher(*buffers, scalars, Buffer(launcher.threads * row, dtype))
 
 
 def adds_up_in_stripes(product: Product) -> bool:

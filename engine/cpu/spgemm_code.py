@@ -23,18 +23,19 @@ def spgemm_code(
 ) -> Code:
     """C = A B, A = C Bᵀ or B = Aᵀ C, for the targets "c", "a" and "b".
 
-    Arguments: scalars in a dense row, tasks, offsets and cols of A, B and C, out, in, in, the dense
-    rows. Tasks are boundaries between rows, or for "b" as `stripes_by_rows` gives them. If told how
-    to conjugate that `also`, "b" gives "a" on its way, and its out and B precede the dense rows.
+    Arguments: whether to clear "b", tasks, offsets and cols of A, B and C, out, in, in, [out, B],
+    scalars in a dense row, the dense rows. Tasks are boundaries between rows, or for "b" those of
+    `stripes_by_rows`. If told how to conjugate that `also`, "b" gives "a" on its way.
     """
     code, type, count = Code(), type_of(dtype), 1 + is_complex(dtype)
-    row_size, tasks = code.integer(), code.array(I64)
+    clears, tasks = code.integer(), code.array(I64)
     a_offsets, a_cols, b_offsets, b_cols, c_offsets, c_cols = (
         code.array(type_of(index_type)) for index_type in index_types
     )
     arrays = {name: code.array(type) for name in {"c": "cab", "a": "acb", "b": "bca"}[target]}
     a, b, c = (arrays[name] for name in "abc")
     new_a, old_b = (code.array(type), code.array(type)) if also else (a, b)
+    row_size = code.integer()
     dense = code.array(type).at(code.status.update("add", 1) * row_size)
 
     @contextmanager
@@ -92,7 +93,8 @@ def spgemm_code(
         with code.tasks() as task:
             low, high, first, end = (tasks.position(task * 6 + at) for at in range(4))
             start, last = b_offsets.position(low), a_offsets.position(end) - 1
-            clear_bytes(b.at(start * count), (b_offsets.position(high) - start) * dtype.itemsize)
+            cleared = (b_offsets.position(high) - start) * clears
+            clear_bytes(b.at(start * count), cleared * dtype.itemsize)
             with code.loop(first, end) as row:
                 do_row(row, last, (low, high))
     else:

@@ -30,7 +30,7 @@ def stripes_code(
     with code.tasks() as task:
         low, high, first, end = (kernel.tasks.position(task * 4 + at) for at in range(4))
         out = kernel.out.at(task * high * count) if private else kernel.out
-        clear_bytes(out.at(low * count), (high - low) * dtype.itemsize)
+        clear_bytes(out.at(low * count), (high - low) * kernel.clears * dtype.itemsize)
 
         def target(entry: Register, row: Register) -> Pointer:
             place = out.at(row * count)
@@ -72,7 +72,7 @@ def runs_code(
     assert offsets and values
     with code.tasks() as task:
         low, high, first, end, *own = (kernel.tasks.position(task * 6 + at) for at in range(6))
-        clear_bytes(out.at(low * count), (high - low) * dtype.itemsize)
+        clear_bytes(out.at(low * count), (high - low) * kernel.clears * dtype.itemsize)
         last = offsets.position(end) - 1
         for runs, is_shared in ((first, own[0]), True), (own, False), ((own[1], end), True):
             with code.loop(*runs) as run:
@@ -91,13 +91,14 @@ def runs_code(
 
 
 class _Arguments:
-    """Tasks, rows, [cols], out, [values], x, [dots, v]."""
+    """Whether to clear, tasks, rows, [cols], out, [values], x, [dots, v]."""
 
     def __init__(
         self, dtype: DType, rows_type: DType, cols_type: DType | None, dots: Dots | None
     ) -> None:
         code, type = Code(), type_of(dtype)
         self.code, self.count, self.dots, self.dtype = code, 1 + is_complex(dtype), dots, dtype
+        self.clears = code.integer()
         self.tasks, self.rows = code.array(I64), code.array(type_of(rows_type))
         self.cols = None if cols_type is None else code.array(type_of(cols_type))
         self.out = code.array(type)

@@ -1,14 +1,17 @@
 """Shares out sums whose terms come in no order of their targets, with no need to sort them.
 
-A task has a stripe of the output, and a stretch of the entries: four numbers in all.
+A task has a stripe of the output, and a stretch of the entries.
 """
 
 import numpy as np
 
-from argand.engine.cpu.launch import tasks_for
+from argand.engine.cpu.jit import MachineCode
+from argand.engine.cpu.launch import Launcher, tasks_for
+from argand.engine.cpu.tape import threads_for
 from argand.engine.patterns.index import Index, Rows, histogram
 from argand.engine.runtime.device import Device, plan
 from argand.engine.runtime.dtypes import HostArray
+from argand.engine.runtime.symbols import pinned, recorded
 
 STRETCH = 256  # entries whose rows are looked at together
 MOST_OVERLAP = 1.3  # of stripes that count as lying apart
@@ -17,6 +20,30 @@ ENTRIES_PER_COPIED_ROW = 3  # at least, or clearing and adding the copies would 
 ENTRIES_PER_COPY = 1 << 17
 SCATTER_WORK = 32  # for each entry
 FEW_COPIES = 8  # that one fused loop adds up
+PHASE_WORK, SCATTERED_PHASE_WORK = 1 << 29, 1 << 25  # for each thread; few stripes mean scatter
+
+
+def in_phases(
+    function: MachineCode, tasks: HostArray, work: int, *bound: int | HostArray
+) -> list[Launcher]:
+    """Stripes are few and long, so they go a part of their stretches at a time, to be stoppable.
+
+    The kernel's first arguments are whether to clear its stripe, and the tasks.
+    """
+    most = SCATTERED_PHASE_WORK if tasks.shape[0] <= FEW_COPIES else PHASE_WORK
+    count = pinned(1 + work // (threads_for(tasks.shape[0], work) * most))
+    phases = [_phase(tasks, at, count) for at in range(count)] if count > 1 else [tasks]
+    return [
+        Launcher(function, tasks.shape[0], work // count, int(not at), phase, *bound)
+        for at, phase in enumerate(phases)
+    ]
+
+
+@recorded
+def _phase(tasks: HostArray, number: int, count: int) -> HostArray:
+    first, end = tasks[:, 2:3], tasks[:, 3:4]
+    limits = (first + (end - first) * at // count for at in (number, number + 1))
+    return np.hstack([tasks[:, :2], tasks[:, 2:].clip(*limits)])
 
 
 @plan

@@ -2,6 +2,7 @@
 
 import gc
 import tracemalloc
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 
 import argand as ag
+from argand.engine.cpu import stripes
 from argand.engine.runtime.device import HOST
 
 SIDE, ENTRIES = 90_001, 600_000
@@ -192,6 +194,26 @@ def test_times_sparse(client, reach, full_column):
     assert_close(C.data, wanted.data)
     assert_close(dA.data, 2 * on(A, wanted @ B.conj().T))
     assert_close(dB.data, 2 * on(B, A.conj().T @ wanted))
+
+
+@pytest.mark.parametrize(("reach", "entries"), [(20, 60_000), (9001, 20_000), (9001, 270_000)])
+def test_long_sums_into_stripes_are_cut_into_phases(client, monkeypatch, reach, entries):
+    A, B = matrix(1, reach, entries=entries, side=9001), matrix(4, 9, entries=30_000, side=9001)
+    a, b, x = ag.tensor(A), ag.tensor(B), ag.tensor(values(np.random.default_rng(0), 9001))
+
+    def gradients_and_launches():
+        HOST.cache.shrink(0)
+        with mock.patch.object(stripes, "Launcher", wraps=stripes.Launcher) as launches:
+            results = [client.run(ag.grad(ag.norm(a @ y), [a, y])) for y in (x, b)]
+        return [np.asarray(z.data) for pair in results for z in pair], launches.call_count
+
+    whole, few = gradients_and_launches()
+    monkeypatch.setattr(stripes, "PHASE_WORK", 1 << 16)
+    monkeypatch.setattr(stripes, "SCATTERED_PHASE_WORK", 1 << 16)
+    cut, many = gradients_and_launches()
+    assert many > few
+    for ours, wanted in zip(cut, whole, strict=True):
+        assert_array_equal(ours, wanted)
 
 
 @pytest.mark.parametrize("format", ["csr", "coo"])

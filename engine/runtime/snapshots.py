@@ -26,6 +26,7 @@ SMALLEST = 1 << 20  # bytes
 PLAIN_COPIES = 2  # a snapshot costs about as much as these
 MOST_SNAPSHOTS = 16  # each holds a file descriptor
 MOST_SPARE = 4  # mappings of each
+CLOSE_ON_EXEC = 1
 UNWRITTEN = 0b101  # the top bits in /proc/self/pagemap: present, not swapped, and still the file's
 
 Mapping: TypeAlias = "ctypes.Array[ctypes.c_char]"
@@ -37,7 +38,7 @@ _snapshots: "weakref.WeakSet[_Snapshot]" = weakref.WeakSet()
 
 def copier_of_constant(array: HostArray, dtype: DType) -> Callable[[], HostArray]:
     """Gives a new copy of a flat array on each call."""
-    if sys.platform != "linux" or array.nbytes < SMALLEST:
+    if sys.platform != "linux" or array.nbytes < SMALLEST or not hasattr(_libc(), "memfd_create"):
         return functools.partial(HOST.copy, array, dtype)
     return _copiers.setdefault((id(array), dtype), _Copier(array, dtype))
 
@@ -64,7 +65,10 @@ class _Snapshot:
         self._nbytes, self._dtype = array.nbytes, array.dtype
         self._spare: deque[_Spare] = deque(maxlen=MOST_SPARE)
         reset_after_fork(self)
-        self._file = os.memfd_create("argand-indices")
+        # Python's own is missing from portable builds, such as conda's.
+        self._file: int = _libc().memfd_create(b"argand-indices", CLOSE_ON_EXEC)
+        if self._file < 0:
+            raise OSError("memfd_create failed")
         weakref.finalize(self, os.close, self._file)
         with open(self._file, "wb", closefd=False) as writer:
             writer.write(array.data)

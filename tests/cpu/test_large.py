@@ -217,7 +217,9 @@ def test_long_sums_into_stripes_are_cut_into_phases(client, monkeypatch, reach, 
 
 
 @pytest.mark.parametrize("format", ["csr", "coo"])
-def test_repeated_results_share_nothing(client, format):
+def test_repeated_results_share_nothing(client, format, monkeypatch):
+    monkeypatch.delattr("os.memfd_create", raising=False)  # as in conda's Python
+    HOST.cache.shrink(0)
     A = matrix(1, 20).asformat(format)
     resident = client.put(A)
     results = [client.run(resident) for _ in range(6)]

@@ -63,6 +63,15 @@ def test_starts_at_which_the_plain_recurrences_break_down(client, method):
     assert_solves(client, saddle, b, 1e-7, method=method, preconditioner="none")
 
 
+@pytest.mark.parametrize("noise", [1e-13, 1e-12, 1e-11, 1e-10, 1e-9])
+def test_qmr_starts_afresh_after_a_pivot_near_zero(noise):
+    A = sp.csr_array(sp.block_array([[mesh(3), sp.eye_array(9)], [sp.eye_array(9), None]]))
+    solve = ag.local("cpu").function(lambda b: ag.solve(A, b, "qmr", preconditioner="none"))
+    exact = spsolve(A, np.eye(18)[12] + 1j * np.eye(18)[13])
+    for change in np.random.default_rng(0).standard_normal((20, 36)).view(complex):
+        assert_close(A @ solve(b := exact + noise * change), b, 1e-8)
+
+
 @pytest.mark.parametrize("kind", ["symmetric", "imaginary", "triangular"])
 def test_qmr_starts_afresh_where_rounding_hides_a_breakdown(kind):
     K = {"symmetric": mesh(2), "imaginary": 1j * mesh(2), "triangular": sp.triu(mesh(5))}[kind]

@@ -14,7 +14,7 @@ Apply: TypeAlias = Callable[[Node], Node]
 UNBOUNDED = 1 << 52
 ISOTROPIC = 1e-6  # a vector whose products with itself cancel to this share can't be its own shadow
 DIVERGED = 1e10  # times its earlier size; a residual that grows so much has lost its digits
-COLLAPSED = 1e-8  # of the product of a residual and its shadow; a step that leaves less broke down
+LEAP = 1e8  # a step that changes the residual's product with its shadow so much has broken down
 STAGNANT = 0.81  # of the squared residual that a step of GMRES leaves
 
 
@@ -146,10 +146,8 @@ def _smoothed(run: Run, r: Node, shadow: Node | None) -> list[Node]:
         share = 1 / (1 + weight * squared)
         lead = lead + alpha * p  # of the iterate over x
         vectors = [x + share * lead, smooth + share * (r - smooth), r, z + beta * p]
-        is_sound = share.map("greater", DIVERGED**-2).map(
-            "and", abs(beta).map("greater", COLLAPSED)
-        )
-        pace = is_sound.map("where", alpha, 0)
+        is_steady = (abs(beta) + 1 / abs(beta)).map("less", LEAP)
+        pace = is_steady.map("and", share.map("greater", DIVERGED**-2)).map("where", alpha, 0)
         return [pace, *vectors, (1 - share) * lead, next_rho, weight + 1 / squared, *left]
 
     z = precondition(r)

@@ -43,7 +43,7 @@ def compute(
     order = in_order(nodes)
     for rewrite in dict.fromkeys(filter(None, (node.op.rewriter() for node in order))):
         order = in_order(nodes := simplify(rewrite(nodes), {}))
-    if (special := backend.specialise(nodes)) is not nodes:
+    if (special := backend.specialise(nodes, order)) is not nodes:
         order = in_order(nodes := special)
     results = {(x.args[0], x.op.number): x for x in order if isinstance(x.op, Result)}
     buffers = {x: inputs[x.op.number] for x in order if isinstance(x.op, Input)}

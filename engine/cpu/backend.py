@@ -58,8 +58,8 @@ class CpuBackend(Backend):
     ) -> Tape:
         return CpuTape(instructions, given, results, checkpoint, alone)
 
-    def specialise(self, outputs: Sequence[Node]) -> Sequence[Node]:
-        return join_products(outputs)
+    def specialise(self, outputs: Sequence[Node], order: list[Node]) -> Sequence[Node]:
+        return join_products(outputs, order)
 
     def copy(self, target: Buffer, source: Buffer) -> Instructions:
         return moving.copy(target, source)

@@ -12,7 +12,6 @@ from argand.engine.ir.node import Bundle, Node, Primitive
 from argand.engine.ir.primitives.dense import Reinterpret
 from argand.engine.ir.primitives.sparse import Conjugate, Gather, Sddmm, Spgemm, Spmm
 from argand.engine.patterns.index import Index
-from argand.engine.runtime.traversal import in_order
 
 
 @dataclass(frozen=True)
@@ -66,9 +65,8 @@ class _Dots(NamedTuple):
     conjugate: Conjugate
 
 
-def join_products(outputs: Sequence[Node]) -> Sequence[Node]:
+def join_products(outputs: Sequence[Node], order: list[Node]) -> Sequence[Node]:
     """The second of a pair must be an output. Others would be held for long, or fuse into loops."""
-    order = in_order(outputs)
     if not (pairs := [*_dense_pairs(order, outputs), *_sparse_pairs(order, outputs)]):
         return outputs
     depths: dict[Node, int] = {}

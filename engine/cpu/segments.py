@@ -91,8 +91,14 @@ def can_give_dots(rows: Index, cols: Index, width: int) -> bool:
     if width > 1:
         return grouping(HOST, rows).offsets.longest_step <= LONGEST_SUM
     copies = _is_unsorted(rows) and count_copies(HOST, rows)
-    by_runs = copies == 1 and isinstance(cols, Runs) and lie_apart(HOST, rows, POOL.size)
-    return by_runs or copies > 1
+    return copies > 1 or bool(_runs_to_follow(rows, cols, copies))
+
+
+def _runs_to_follow(rows: Index, cols: Index | None, copies: int) -> Index | None:
+    """The offsets of the runs of equal cols, if stripes can go by those."""
+    if isinstance(cols, Runs) and copies == 1 and lie_apart(HOST, rows, POOL.size):
+        return cols.offsets
+    return None
 
 
 def _is_unsorted(rows: Index) -> bool:
@@ -110,8 +116,8 @@ def _scattered_sums(
 ) -> Launch:
     copies = pinned(count_copies(HOST, rows))
     far = is_scattered(rows, dtype.itemsize), is_scattered(cols, dtype.itemsize)
-    if isinstance(cols, Runs) and copies == 1 and lie_apart(HOST, rows, POOL.size):
-        cols = cols.offsets
+    if offsets := _runs_to_follow(rows, cols, copies):
+        cols = offsets
         tasks = stripes_by_rows(HOST, Rows(cols, rows), POOL.size)
         function = compiled(runs_code, dtype, rows.dtype, cols.dtype, conjugate, far[0], dots)
     else:

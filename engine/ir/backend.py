@@ -52,8 +52,8 @@ class Backend(ABC):
     ) -> Tape:
         """One that runs `alone` leaves the other cores to whoever shares out its runs."""
 
-    def specialise(self, outputs: Sequence["Node"]) -> Sequence["Node"]:
-        """The same outputs of a simplified graph, perhaps by primitives of this back end's own."""
+    def specialise(self, outputs: Sequence["Node"], order: list["Node"]) -> Sequence["Node"]:
+        """Equal outputs of a simplified graph `in_order`, perhaps by this back end's primitives."""
         return outputs
 
     @abstractmethod
